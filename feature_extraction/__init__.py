@@ -1,0 +1,1 @@
+"""Videos and other people's files in, timed feature rows out."""

@@ -1,0 +1,17 @@
+"""The error that users see."""
+
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Something is wrong with a file, path or option. The message is complete, and is shown without a traceback."""
+
+
+def some(names: Iterable[str], most: int = 20) -> str:
+    """Join names for a message.
+
+    >>> some("abcd", most=2)
+    'a, b and 2 more'
+    """
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
