@@ -1,0 +1,1 @@
+"""Annotation files in, checked records and batches out."""

@@ -1,0 +1,129 @@
+"""The one record that every annotation format becomes, and the parsing that the formats share."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from feature_extraction.errors import InputError
+
+Span = tuple[float, float]
+
+MAX_QUERY_WORDS = 128
+MAX_QUERY_CHARACTERS = 2000
+
+_WORD = re.compile(r"\w+|[^\w\s]")
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """A sentence and the spans, in seconds and as written, where it happens in a video."""
+
+    qid: str
+    video: str
+    query: str
+    spans: tuple[Span, ...]
+    duration: float | None = None
+    file: str = ""
+    line: int = 0
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def usable_spans(self) -> list[Span]:
+        """The spans clipped to the video, without those of which nothing is left."""
+        clipped = ((max(start, 0.0), min(end, self.duration or end)) for start, end in self.spans)
+        return [(start, end) for start, end in clipped if start < end]
+
+
+def by_video(rows: Iterable[Annotation]) -> dict[str, list[Annotation]]:
+    groups: dict[str, list[Annotation]] = {}
+    for row in rows:
+        groups.setdefault(row.video, []).append(row)
+    return groups
+
+
+def words(query: str) -> list[str]:
+    """
+    >>> words("She's done.")
+    ['she', "'", 's', 'done', '.']
+    """
+    return _WORD.findall(query.lower())
+
+
+def query_fault(query: str) -> str | None:
+    """Why no model can take this query, if there is a reason."""
+    if not query.strip():
+        return "the query is empty"
+    if len(query) > MAX_QUERY_CHARACTERS or (len(query) > MAX_QUERY_WORDS and len(words(query)) > MAX_QUERY_WORDS):
+        return f"the query is over the limit of {MAX_QUERY_WORDS} words or {MAX_QUERY_CHARACTERS} characters"
+    return None
+
+
+def parse_seconds(value: Any, where: str, what: str) -> float:
+    """A number, or a time as people type it.
+
+    >>> [parse_seconds(text, "f:1", "start") for text in ("65.5", "65,5", "1:05.5", "00:01:05,500")]
+    [65.5, 65.5, 65.5, 65.5]
+    """
+    number = value
+    if isinstance(value, str):
+        number = value.strip().removesuffix("s").strip()
+        if clock := _CLOCK.fullmatch(number):
+            hours, minutes, seconds = clock.groups("0")
+            return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
+            raise InputError(f"{where}: the comma in {what} {value!r} may mark decimals or thousands; use a point")
+        number = number.replace(",", ".")
+    try:
+        if not isinstance(number, bool) and math.isfinite(result := float(number)):
+            return result
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{where}: {what} is {value!r:.60}; expected seconds, or a time such as 1:05.5")
+
+
+def parse_span(value: Any, where: str) -> Span:
+    if not isinstance(value, list) or len(value) != 2:
+        raise InputError(f"{where}: expected a span as [start, end], found {value!r:.60}")
+    return parse_seconds(value[0], where, "start"), parse_seconds(value[1], where, "end")
+
+
+def parse_duration(value: Any, where: str, what: str = "duration") -> float | None:
+    if value is None or value == "":
+        return None
+    if (duration := parse_seconds(value, where, what)) <= 0:
+        raise InputError(f"{where}: {what} is {value!r}; it must be above zero")
+    return duration
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            repeated = next(key for key, value in pairs if found.pop(key, found) is found)
+            line = first_line + text.count("\n", 0, max(0, text.rfind(json.dumps(repeated))))
+            raise InputError(f"{path}:{line}: the key {repeated!r} appears twice, so one entry would be lost")
+        return found
+
+    try:
+        return json.loads(text, object_pairs_hook=refuse_repeats)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}:{line}: not valid JSON ({error.msg}, column {error.colno})") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}:{first_line}: not readable JSON ({error})") from error
+
+
+def json_lines(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of a JSON Lines file, with its line number."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            if not isinstance(entry := parse_json(line, path, number), dict):
+                raise InputError(f"{path}:{number}: expected a JSON object on each line")
+            yield number, entry

@@ -1,0 +1,45 @@
+"""Which file is which split, and carving the splits that are missing."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from feature_extraction.errors import InputError, some
+from nlvl.data.annotations import SUFFIXES, is_duration_table
+
+SPLITS = ("train", "val", "test")
+_SPELLINGS = {"train": "train(ing)?", "val": "val(id|idation)?"}
+
+
+def split_files(root: Path, split: str) -> list[Path]:
+    """The annotation files in `root` whose names end in `split`."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder")
+    # The split must be a word of its own: "interval.csv" and "latest.csv" are no splits.
+    ending = re.compile(rf"(?:^|(?<=[^a-zA-Z])|(?<=[a-z])(?=[A-Z]))(?i:{_SPELLINGS.get(split, re.escape(split))})$")
+    return [
+        path
+        for path in sorted(root.iterdir())
+        if path.is_file()
+        and path.suffix.lower() in SUFFIXES
+        and not path.name.startswith((".", "~$"))
+        and ending.search(path.stem)
+        and not (path.suffix.lower() == ".csv" and is_duration_table(path))
+    ]
+
+
+def find_split(root: Path, split: str) -> Path | None:
+    files = split_files(root, split)
+    if len(files) > 1:
+        raise InputError(f"{root}: {some(file.name for file in files)} could each be {split}; name the one to use")
+    return files[0] if files else None
+
+
+def carve(videos: Iterable[str], share: float) -> set[str]:
+    """Choose videos to hold out, by a hash of their ids, so the choice depends on no seed and no order.
+
+    With fewer than three videos none is held out.
+    """
+    ranked = sorted(set(videos), key=lambda video: hashlib.sha256(video.encode()).digest())
+    return set(ranked[: max(1, round(share * len(ranked)))]) if len(ranked) >= 3 else set()
