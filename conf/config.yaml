@@ -1,0 +1,8 @@
+defaults:
+  - base
+  - trainer: default
+  - text: auto
+  - dataset: custom
+  - model: vslnet
+  - experiment: null
+  - _self_

@@ -1,0 +1,2 @@
+# The files under dataset.root whose names end in train, val and test. Missing splits are carved from train.
+name: custom

@@ -1,0 +1,4 @@
+name: tacos
+train: train.json
+val: val.json
+test: test.json

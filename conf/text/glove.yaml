@@ -1,0 +1,2 @@
+# Frozen GloVe vectors, with characters. Needs text.glove=FILE.
+kind: glove

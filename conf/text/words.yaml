@@ -1,0 +1,2 @@
+# Word vectors learned from the training queries, with characters. No download.
+kind: words

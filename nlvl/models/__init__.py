@@ -1,0 +1,29 @@
+"""The networks, as plain `nn.Module`s, and the one registry of them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from feature_extraction.errors import InputError
+from nlvl.models.network import Shape, SpanNetwork
+from nlvl.models.vslnet import VSLNet, VSLNetSettings
+
+Settings = VSLNetSettings
+
+MODELS: dict[str, tuple[type[Any], type[Any]]] = {
+    "vslbase": (VSLNetSettings, VSLNet),
+    "vslnet": (VSLNetSettings, VSLNet),
+}
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    if values["name"] not in MODELS:
+        raise InputError(f"no model is named {values['name']!r}; there are {', '.join(MODELS)}")
+    return MODELS[values["name"]][0](**values)
+
+
+def network_type(settings: Settings) -> type[Any]:
+    return MODELS[settings.name][1]
+
+
+def build_network(settings: Settings, shape: Shape) -> SpanNetwork:
+    return network_type(settings)(settings, shape)

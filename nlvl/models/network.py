@@ -1,0 +1,38 @@
+"""What every span network offers to the `Localizer`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from feature_extraction.timeline import Grid
+from nlvl.data.batches import Batch
+from nlvl.models.queries import TextShape
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a network takes from its training data."""
+
+    feature_width: int
+    text: TextShape
+    grid: Grid
+    window: int | None = None  # a video of more rows is searched in overlapping windows of this many
+    longest_span: int | None = None  # in rows
+
+
+class Proposals(NamedTuple):
+    spans: Tensor  # (Q, N, 2) row positions
+    scores: Tensor  # (Q, N) on a log scale; -inf marks an unused place
+    highlight: Tensor  # (Q, T) from 0 to 1
+
+
+class SpanNetwork(nn.Module, ABC):
+    # Whether videos of different lengths may share a batch.
+    takes_padding: ClassVar[bool]
+    # Whether a frozen text encoder should hand over one vector per query, and not one per token.
+    takes_sentences: ClassVar[bool]
+
+    @abstractmethod
+    def propose(self, batch: Batch) -> Proposals: ...

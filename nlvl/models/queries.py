@@ -1,0 +1,85 @@
+"""The trainable half of a query encoder: `Tokens` to one vector per token."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from nlvl.data.batches import Tokens
+from nlvl.models.layers import Dropout
+from nlvl.text.vocabulary import PAD, UNKNOWN
+
+CHARACTER_CHANNELS = (10, 20, 30, 40)  # for convolutions 1, 2, 3 and 4 characters wide
+WORD_SCALE = 0.4  # the spread of GloVe's numbers, at which learned vectors start
+
+
+@dataclass(frozen=True)
+class TextShape:
+    """What a query encoder hands over. `kind` is words, glove or transformers."""
+
+    kind: str
+    width: int
+    words: int = 0
+    characters: int = 0
+    character_width: int = 0
+
+
+class Spelling(nn.Module):
+    """Convolutions over a word's characters, then the maximum of each channel."""
+
+    def __init__(self, characters: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(characters, width, padding_idx=PAD)
+        self.dropout = Dropout(dropout)
+        self.filters = nn.ModuleList(nn.Linear(k * width, n) for k, n in enumerate(CHARACTER_CHANNELS, 1))
+
+    def forward(self, spellings: Tensor) -> Tensor:
+        """(words, characters) ids to (words, 100). A word shorter than a filter gets one zero-padded window."""
+        longest, length, width = len(self.filters), spellings.shape[1], self.embedding.embedding_dim
+        embedded = F.pad(self.dropout(self.embedding(spellings)), (0, 0, 0, longest - 1))
+        windows = torch.cat([embedded[:, k : k + length] for k in range(longest)], dim=2)
+        inside = F.pad(spellings != PAD, (0, longest - 1))
+        first = torch.arange(length, device=spellings.device) == 0
+        pooled = []
+        for k, convolve in enumerate(self.filters, 1):
+            whole = inside[:, k - 1 : k - 1 + length] | first
+            pooled.append((convolve(windows[..., : k * width]) * whole[..., None]).max(dim=1).values)
+        return torch.cat(pooled, dim=1).relu()
+
+
+class WordEmbedding(nn.Module):
+    """A vector for the word, learned or frozen, joined to one for its spelling."""
+
+    def __init__(self, shape: TextShape, width: int, dropout: float) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.randn(shape.words, shape.width) * WORD_SCALE, shape.kind == "words")
+        self.unknown = nn.Parameter(torch.zeros(1, shape.width))
+        self.spelling = Spelling(shape.characters, shape.character_width, dropout)
+        self.dropout = Dropout(dropout)
+        self.project = nn.Linear(shape.width + sum(CHARACTER_CHANNELS), width)
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        assert tokens.spelling_of is not None
+        word = torch.where(
+            (tokens.values == UNKNOWN)[..., None], self.unknown, F.embedding(tokens.values, self.vectors)
+        )
+        for_word, for_spelling = self.project.weight.split([word.shape[2], sum(CHARACTER_CHANNELS)], dim=1)
+        spelling = F.linear(self.spelling(tokens.spellings), for_spelling, self.project.bias)
+        return F.linear(self.dropout(word), for_word) + F.embedding(tokens.spelling_of, spelling)
+
+
+class VectorEmbedding(nn.Module):
+    """A frozen encoder's vectors, brought to the network's width."""
+
+    def __init__(self, shape: TextShape, width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+        self.project = nn.Linear(shape.width, width)
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        return self.project(self.dropout(tokens.values))
+
+
+def query_embedding(shape: TextShape, width: int, dropout: float) -> nn.Module:
+    return (VectorEmbedding if shape.kind == "transformers" else WordEmbedding)(shape, width, dropout)

@@ -1,0 +1,1 @@
+"""Training. Only this package imports Lightning and Hydra."""

@@ -1,0 +1,79 @@
+"""The typed schema of `conf/`. Each field is described in docs/training.md."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import MISSING
+
+from feature_extraction.errors import InputError
+from nlvl.models import MODELS
+
+
+@dataclass
+class DatasetConfig:
+    name: str = "custom"
+    root: str = MISSING
+    features: Any = None
+    normalize: bool = False
+    seconds_per_row: float | None = None
+    train: str | None = None
+    val: str | None = None
+    test: str | None = None
+    held_out: float = 0.1
+    train_on_all: bool = False
+    memory_gb: float = 8.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.held_out < 0.5:
+            raise InputError("dataset.held_out must be between 0 and 0.5")
+        if self.seconds_per_row is not None and self.seconds_per_row <= 0:
+            raise InputError("dataset.seconds_per_row must be above zero")
+
+
+@dataclass
+class TextConfig:
+    kind: str = "auto"
+    glove: str | None = None
+    model: str | None = None
+    common_words: int = 20_000
+    word_width: int = 300
+    character_width: int = 50
+
+
+@dataclass
+class RecipeConfig:
+    """The published recipe's values."""
+
+    lr: float = 1e-4
+    warmup: float = 0.0
+    beta2: float = 0.999
+    weight_decay: float = 0.01
+    batch_size: int = 16
+    queries_per_video: int = 4
+    highlight_weight: float = 5.0
+    highlight_extension: float = 0.1
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value < 0 or (value == 0 and name in ("lr", "batch_size", "queries_per_video")):
+                raise InputError(f"recipe.{name} cannot be {value}")
+
+
+@dataclass
+class Config:
+    dataset: DatasetConfig = field(default_factory=DatasetConfig)
+    text: TextConfig = field(default_factory=TextConfig)
+    model: Any = MISSING
+    recipe: Any = MISSING
+    trainer: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    run_dir: str = MISSING
+    init_from: str | None = None
+
+
+def register() -> None:
+    store = ConfigStore.instance()
+    store.store("schema", Config)
+    for name, (settings, _) in MODELS.items():
+        store.store(name, {"model": settings(name), "recipe": RecipeConfig()}, group="family", package="_global_")

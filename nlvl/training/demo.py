@@ -1,0 +1,26 @@
+"""The whole main job on generated data."""
+
+import logging
+from datetime import datetime
+from pathlib import Path
+
+from feature_extraction.errors import InputError
+from nlvl.data.demo import write_demo
+from nlvl.evaluation import Evaluation, evaluate
+from nlvl.training.launch import compose
+from nlvl.training.run import train
+
+log = logging.getLogger(__name__)
+
+VIDEOS = {"train": 160, "val": 20, "test": 40}
+OVERRIDES = ("model=vslnet", "recipe.lr=1e-3", "text=words", "trainer.max_epochs=12")
+
+
+def run_demo(out: Path | None) -> Evaluation:
+    out = out or Path("runs") / f"demo-{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out}: is not empty; choose another --out")
+    log.info("Drawing and encoding %d generated videos of moving shapes in %s", sum(VIDEOS.values()), out / "data")
+    write_demo(out / "data", VIDEOS)
+    train(compose(OVERRIDES, root=out / "data", run_dir=out / "run"))
+    return evaluate(out / "run")

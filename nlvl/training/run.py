@@ -1,0 +1,171 @@
+"""One training run, from a config to a finished model folder."""
+
+import json
+import logging
+import time
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from omegaconf import OmegaConf
+from pytorch_lightning.callbacks import TQDMProgressBar
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from feature_extraction.errors import InputError
+from feature_extraction.files import write_text
+from nlvl.data.cache import RowCache
+from nlvl.models import build_network, network_type
+from nlvl.models.queries import WordEmbedding
+from nlvl.models.vslnet import VSLNetSettings
+from nlvl.runs import MODEL_FILE, Model
+from nlvl.training.config import Config
+from nlvl.training.dataset import Dataset, feature_paths, load_dataset
+from nlvl.training.published import PublishedRecipe
+from nlvl.training.recipe import Recipe
+from nlvl.training.task import SpanTask
+from nlvl.training.text import build_text
+
+log = logging.getLogger(__name__)
+
+RECIPES: dict[type, type[Recipe]] = {VSLNetSettings: PublishedRecipe}
+CONFIG_FILE, SUMMARY_FILE = "settings.yaml", "summary.json"
+VALIDATIONS = 10
+
+
+def train(config: Config) -> dict[str, Any]:
+    """Train into `config.run_dir`, and return the run's summary."""
+    folder = Path(config.run_dir).expanduser()
+    _require_free(folder)
+    if not 0 <= config.seed < 2**32:
+        raise InputError("seed must be between 0 and 4294967295")
+    device = _trainer(config.trainer, logger=False).strategy.root_device
+    began = time.perf_counter()
+    recipe = prepare(config, device)
+    prepared = time.perf_counter() - began
+
+    options = dict(config.trainer)
+    if options.get("max_epochs") is None:
+        options["max_epochs"] = recipe.default_epochs()
+    if options.get("check_val_every_n_epoch") is None:
+        # The largest interval that still ends on the last epoch.
+        epochs = options["max_epochs"]
+        options["check_val_every_n_epoch"] = max(
+            n for n in range(1, max(1, epochs // VALIDATIONS) + 1) if not epochs % n
+        )
+    _save_config(config, folder)
+    loggers = [CSVLogger(folder, "logs", ""), TensorBoardLogger(folder, "logs", "", default_hp_metric=False)]
+    trainer = _trainer(options, logger=loggers)
+    task = SpanTask(recipe, select=not config.dataset.train_on_all)
+    with warnings.catch_warnings():
+        # Lightning's advice is about data loaders and logging intervals that are not in use here.
+        warnings.filterwarnings("ignore", module=r"pytorch_lightning\.")
+        try:
+            trainer.fit(task.train(), recipe, [0] if recipe.data.val else None)
+        except MisconfigurationException as error:
+            raise InputError(f"trainer: {error}") from error
+    recipe.model.network.to(device).eval()
+
+    summary = {
+        "run": str(folder),
+        "model": config.model.name,
+        "train_rows": len(recipe.data.train),
+        "left_out": recipe.data.left_out,
+        "epochs": trainer.current_epoch,
+        "prepare_s": prepared,
+        "training_s": task.training_seconds,
+        "val": task.chosen or (task.curve or [None])[-1],
+        "curve": task.curve,
+    }
+    recipe.data.record.save(folder)
+    write_text(folder / SUMMARY_FILE, json.dumps(summary))
+    recipe.model.save(folder)
+    return summary
+
+
+def prepare(config: Config, device: torch.device) -> Recipe:
+    """Everything that comes before the first step: the data, the model and its batches."""
+    data = load_dataset(config.dataset)
+    torch.manual_seed(config.seed)
+    family = RECIPES[type(config.model)]
+    model = _earlier_model(config, data, device) if config.init_from else _new_model(config, family, data, device)
+    model.text.preload(data.queries)
+    cache = RowCache(data.features, model.shape.grid.fit, config.dataset.memory_gb * 2**30, device)
+    recipe = family(config.recipe, model, data, cache, config.seed)
+    recipe.prepare(fine_tuning=bool(config.init_from))
+    return recipe
+
+
+def _new_model(config: Config, family: type[Recipe], data: Dataset, device: torch.device) -> Model:
+    queries, sentences = [row.query for row in data.train], network_type(config.model).takes_sentences
+    text, text_shape, vectors = build_text(config.text, family.default_text, queries, sentences, device)
+    shape = family.shape(config.model, data, text_shape)
+    network = build_network(config.model, shape)
+    for module in network.modules():
+        if vectors is not None and isinstance(module, WordEmbedding):
+            module.vectors.data.copy_(vectors)
+    return Model(config.model, shape, network.to(device), text, data.feature_record)
+
+
+def _earlier_model(config: Config, data: Dataset, device: torch.device) -> Model:
+    """The earlier run's weights and query encoder, in a network built from this run's settings."""
+    earlier = Model.load(Path(config.init_from or "").expanduser(), device)
+    earlier.features.require(data.features.provenance, str(data.features))
+    if data.width != earlier.shape.feature_width or config.dataset.normalize != earlier.features.normalize:
+        raise InputError(
+            f"{config.init_from} was trained on features {earlier.shape.feature_width} wide with dataset.normalize="
+            f"{earlier.features.normalize}; these are {data.width} wide with {config.dataset.normalize}"
+        )
+    mismatch = InputError(f"{config.init_from} has another architecture: {asdict(earlier.settings)}")
+    if config.model.name != earlier.settings.name:
+        raise mismatch
+    shape = RECIPES[type(config.model)].shape(config.model, data, earlier.shape.text)
+    network = build_network(config.model, shape)
+    try:
+        network.load_state_dict(earlier.network.state_dict())
+    except RuntimeError as error:
+        raise mismatch from error
+    return Model(config.model, shape, network.to(device), earlier.text, data.feature_record)
+
+
+def _trainer(options: dict[str, Any], logger: Any) -> pl.Trainer:
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    if options.get("devices") != 1 or options.get("num_nodes", 1) != 1:
+        raise InputError("training runs on one device: trainer.devices must be 1")
+    if (epochs := options.get("max_epochs")) is not None and (not isinstance(epochs, int) or epochs < 1):
+        raise InputError(f"trainer.max_epochs is {epochs!r}; it must be a whole number, 1 or more")
+    callbacks: list[pl.Callback] = [TQDMProgressBar(refresh_rate=10)] if options.get("enable_progress_bar") else []
+    try:
+        return pl.Trainer(**{"logger": logger, "callbacks": callbacks, "enable_checkpointing": False} | options)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise InputError(f"trainer: {error}") from error
+
+
+def _require_free(folder: Path) -> None:
+    """A run may start in an empty folder, or in one that an unfinished run left."""
+    if (folder / MODEL_FILE).exists():
+        raise InputError(f"{folder}: holds a finished run; choose another run_dir")
+    if folder.exists() and not (folder / CONFIG_FILE).exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder}: is not an empty folder; choose another run_dir")
+
+
+def _save_config(config: Config, folder: Path) -> None:
+    """Write a config that repeats the run from any working directory."""
+    values = asdict(config)
+    del values["run_dir"]
+    values["dataset"]["features"] = feature_paths(config.dataset)
+    for section, key in (
+        (values["dataset"], "root"),
+        (values["text"], "glove"),
+        (values["text"], "model"),
+        (values, "init_from"),
+    ):
+        if section[key] and (path := Path(section[key]).expanduser()).exists():
+            section[key] = str(path.absolute())
+    defaults = ["base", {"family": config.model.name}, "_self_"]
+    # Every value is final, so none may be read as an interpolation.
+    literal = json.loads(json.dumps(values).replace("${", r"\\${"))
+    write_text(folder / CONFIG_FILE, OmegaConf.to_yaml({"defaults": defaults, **literal}))
