@@ -19,7 +19,7 @@ from nlvl.runs import Model
 from nlvl.scoring.predictions import Moment
 from nlvl.spans import nms
 
-BATCH_SIZE = 32
+BATCH_SIZE = 64
 # A span that the edge of a window may have cut short ranks below a whole one by this much evidence.
 CUT_SHORT_PENALTY = 2.0
 

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from feature_extraction.errors import InputError
+from nlvl.cli.allocator import keep_freed_memory
 from nlvl.cli.output import print_evaluations, print_json, print_scores
 
 app = typer.Typer(
@@ -74,7 +75,7 @@ def evaluate(
     split: Annotated[str | None, typer.Option(help="test (the default), val, train, or another such as val_2.")] = None,
     annotations: Annotated[Path | None, typer.Option(help="Score this file, and not a split.")] = None,
     features: FeaturePaths = None,
-    batch_size: Annotated[int, typer.Option(min=1, help="Queries at a time. Scores do not depend on it.")] = 32,
+    batch_size: Annotated[int, typer.Option(min=1, help="Queries at a time. Scores do not depend on it.")] = 64,
     shuffle_rows: Annotated[bool, typer.Option("--shuffle-rows", help="Also score with rows out of order.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write predictions here, and not in the run folder.")] = None,
     as_json: Json = False,
@@ -146,6 +147,7 @@ def download(
 
 
 def main() -> None:
+    keep_freed_memory()
     logger = logging.getLogger("nlvl")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

@@ -1,7 +1,7 @@
 """What a network is given: videos once each, and queries that point at them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -10,38 +10,46 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 @dataclass(frozen=True)
-class _Movable:
+class Movable:
+    """Tensors move to a device. Tuples stay behind, so that reading them never waits for it."""
+
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
-        parts = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(part if part is None else part.to(device, non_blocking=non_blocking) for part in parts))
+        parts = vars(self).values()
+        return type(self)(*(p.to(device, non_blocking=non_blocking) if hasattr(p, "to") else p for p in parts))
 
 
 @dataclass(frozen=True)
-class Tokens(_Movable):
+class Tokens(Movable):
     """Q queries of at most L tokens."""
 
     values: Tensor  # (Q, L) word ids, or (Q, L, width) vectors from a frozen encoder
     mask: Tensor  # (Q, L), true on tokens
+    lengths: tuple[int, ...]
     spellings: Tensor | None = None  # (distinct words, characters) ids
     spelling_of: Tensor | None = None  # (Q, L) index into `spellings`
 
 
 @dataclass(frozen=True)
-class Batch(_Movable):
+class Batch(Movable):
     """V videos of at most T rows, and Q queries."""
 
     rows: Tensor  # (V, T, width)
     mask: Tensor | None  # (V, T), true on rows; None when nothing is padded
+    lengths: tuple[int, ...]
     video: Tensor  # (Q,) index into V
+    video_of: tuple[int, ...]  # the same
     tokens: Tokens
     spans: Tensor | None = None  # (Q, 2) row positions of the answers, in training
 
 
-def lengths_to_mask(sequences: Sequence[Tensor]) -> Tensor:
-    lengths = [len(sequence) for sequence in sequences]
-    return torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+def pad(sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+    """The sequences as one tensor, its mask, and their lengths."""
+    lengths = tuple(len(sequence) for sequence in sequences)
+    mask = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    return pad_sequence(list(sequences), batch_first=True), mask, lengths
 
 
-def collate(videos: Sequence[Tensor], video: Sequence[int], tokens: Tokens, spans: Tensor | None = None) -> Batch:
-    mask = lengths_to_mask(videos) if len({len(rows) for rows in videos}) > 1 else None
-    return Batch(pad_sequence(list(videos), batch_first=True), mask, torch.tensor(video), tokens, spans)
+def collate(videos: Sequence[Tensor], video_of: Sequence[int], tokens: Tokens, spans: Tensor | None = None) -> Batch:
+    rows, mask, lengths = pad(videos)
+    padded = min(lengths) < max(lengths)
+    return Batch(rows, mask if padded else None, lengths, torch.tensor(video_of), tuple(video_of), tokens, spans)

@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 NORM_EPSILON = 1e-6
+KERNEL = 7
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -34,18 +34,19 @@ class Dropout(nn.Dropout):
 class ConvBlock(nn.Module):
     """Residual: LayerNorm, depthwise convolution over time, linear, ReLU, dropout."""
 
-    def __init__(self, width: int, dropout: float, kernel: int = 7) -> None:
+    def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.norm = layer_norm(width)
         # As a one-line image in channels-last order, a sequence is convolved where it lies, without a copy.
-        self.depthwise = nn.Conv2d(width, width, (1, kernel), padding=(0, kernel // 2), groups=width, bias=False)
+        self.depthwise = nn.Conv2d(width, width, (1, KERNEL), padding=(0, KERNEL // 2), groups=width, bias=False)
         self.pointwise = nn.Linear(width, width)
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """`x` is a batch of sequences, or one."""
         y = self.norm(x) if mask is None else self.norm(x) * mask[..., None]
-        y = self.depthwise(y.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
-        return x + self.dropout(self.pointwise(y).relu())
+        y = self.depthwise(y.reshape(-1, 1, *x.shape[-2:]).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return x + self.dropout(self.pointwise(y.flatten(0, 2)).relu_()).view(x.shape)
 
 
 class AttentionPool(nn.Module):
@@ -57,14 +58,3 @@ class AttentionPool(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         return (hide(self.score(x), mask[..., None]).softmax(dim=1) * x).sum(dim=1)
-
-
-class JoinedLinear(nn.Linear):
-    """A linear layer on `cat([a, b], -1)` that never builds the concatenation. `b` may broadcast against `a`."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(2 * width, width)
-
-    def forward(self, a: Tensor, b: Tensor) -> Tensor:  # type: ignore[override]
-        for_a, for_b = self.weight.chunk(2, dim=1)
-        return F.linear(a, for_a).add_(F.linear(b, for_b, self.bias))

@@ -13,7 +13,8 @@ from nlvl.models.encoders import CMF, BiLSTM
 from nlvl.models.fusion import ContextQueryAttention, SentenceJoin
 from nlvl.models.layers import Dropout, hide
 from nlvl.models.network import Proposals, Shape, SpanNetwork
-from nlvl.models.predictors import BoundaryHead, RecurrentStates, TransformerStates
+from nlvl.models.packing import Padded
+from nlvl.models.predictors import RecurrentPredictor, TransformerPredictor
 from nlvl.models.queries import query_embedding
 
 CHOICES = {"encoder": ("cmf", "bilstm"), "fusion": ("cqa", "cat"), "predictor": ("rnn", "transformer")}
@@ -68,8 +69,8 @@ class VSLNet(SpanNetwork):
         self.fusion = ContextQueryAttention(width, dropout) if settings.fusion == "cqa" else SentenceJoin(width)
         self.join = SentenceJoin(width) if settings.highlight else None
         self.highlight = nn.Linear(width, 1) if settings.highlight else None
-        self.states = RecurrentStates(width) if settings.predictor == "rnn" else TransformerStates(cmf(), width)
-        self.start, self.end = BoundaryHead(width), BoundaryHead(width)
+        recurrent = settings.predictor == "rnn"
+        self.predictor = RecurrentPredictor(width) if recurrent else TransformerPredictor(cmf(), width)
         for module in self.modules():
             if isinstance(module, nn.Linear | nn.Conv2d):
                 nn.init.xavier_uniform_(module.weight)
@@ -79,19 +80,21 @@ class VSLNet(SpanNetwork):
     def forward(self, batch: Batch) -> Logits:
         word_mask = batch.tokens.mask
         mask = None if batch.mask is None else batch.mask[batch.video]
-        videos = self.encoder(self.rows(torch.zeros_like(batch.rows) if self.blind else batch.rows), batch.mask)
-        words = self.encoder(self.words(batch.tokens), word_mask)
+        videos, words = self.encoder(
+            Padded(self.rows(torch.zeros_like(batch.rows) if self.blind else batch.rows), batch.mask, batch.lengths),
+            Padded(self.words(batch.tokens), word_mask, batch.tokens.lengths),
+        )
         if isinstance(self.fusion, SentenceJoin):
             x = self.fusion(videos.index_select(0, batch.video), words, word_mask)
+            x = self.join(x, words, word_mask) if self.join else x
         else:
-            x = self.fusion(videos, batch.video, mask, words, word_mask)
+            x = self.fusion(videos, batch.video, mask, words, word_mask, then=self.join)
         highlight = None
-        if self.join and self.highlight:
-            x = self.join(x, words, word_mask)
+        if self.highlight:
             highlight = self.highlight(x)
             x, highlight = x * highlight.sigmoid(), hide(highlight.squeeze(2), mask)
-        start, end = self.states(x, mask)
-        return Logits(hide(self.start(start, x), mask), hide(self.end(end, x), mask), highlight)
+        start, end = self.predictor(Padded(x, mask, [batch.lengths[video] for video in batch.video_of]))
+        return Logits(hide(start, mask), hide(end, mask), highlight)
 
     def propose(self, batch: Batch) -> Proposals:
         """Each row as an end with its best start, and as a start with its best end; the best span is among these."""

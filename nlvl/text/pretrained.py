@@ -10,12 +10,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import atomic, content_key
-from nlvl.data.batches import Tokens, lengths_to_mask
+from nlvl.data.batches import Tokens, pad
 
 FOLDER = "text_encoder"
 TOKENS_PER_BATCH = 1024
@@ -55,7 +54,7 @@ class PretrainedText:
             self._recent = fresh if len(self._recent) > RECENT_QUERIES else self._recent | fresh
             known |= fresh
         vectors = [found for query in queries if (found := known[query]) is not None]
-        return Tokens(pad_sequence(vectors, batch_first=True), lengths_to_mask(vectors))
+        return Tokens(*pad(vectors))
 
     def preload(self, queries: Sequence[str]) -> None:
         """Encode `queries` through a cache on disk, whose key is the weights and the tokens."""

@@ -42,7 +42,8 @@ class Vocabulary:
         spelling_of = _padded([[distinct.setdefault(word, len(distinct)) for word in words(text)] for text in queries])
         ids = torch.tensor([self.words.get(word, UNKNOWN) if word else PAD for word in distinct])
         spellings = _padded([[self.characters.get(character, UNKNOWN) for character in word] for word in distinct])
-        return Tokens(ids[spelling_of], spelling_of != PAD, spellings, spelling_of)
+        mask = spelling_of != PAD
+        return Tokens(ids[spelling_of], mask, tuple(mask.sum(dim=1).tolist()), spellings, spelling_of)
 
 
 def _padded(lists: list[list[int]]) -> torch.Tensor:
