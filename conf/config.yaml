@@ -3,6 +3,6 @@ defaults:
   - trainer: default
   - text: auto
   - dataset: custom
-  - model: vslnet
+  - model: vslnet_plus
   - experiment: null
   - _self_

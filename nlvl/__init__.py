@@ -5,7 +5,7 @@ from typing import Any
 
 from feature_extraction.errors import InputError
 
-__all__ = ["InputError", "Localizer", "Moment"]  # noqa: F822
+__all__ = ["InputError", "Localizer", "Moment"]
 
 
 def __getattr__(name: str) -> Any:

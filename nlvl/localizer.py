@@ -171,6 +171,6 @@ class Localizer:
             (spans,), (evidence,) = nms(spans[None], evidence[None], top_k)
         found = np.isfinite(evidence)
         seconds = timeline.to_seconds(spans[found], len(search.highlight), search.video.duration)
-        scores = (self.model.calibration or np.exp)(evidence[found])
+        scores = (self.model.calibration or np.exp)(evidence[found].astype(np.float64))
         moments = [Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist())]
         return Answer(moments, search.highlight.clip(0, 1))

@@ -1,4 +1,4 @@
 # @package _global_
-# As published. The values are the defaults of VSLNetSettings and RecipeConfig.
+# As published. The values are the defaults of VSLNetSettings and PublishedRecipeConfig.
 defaults:
   - /family: vslnet

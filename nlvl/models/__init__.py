@@ -5,13 +5,15 @@ from typing import Any
 
 from feature_extraction.errors import InputError
 from nlvl.models.network import Shape, SpanNetwork
+from nlvl.models.plus import PlusSettings, VSLNetPlus
 from nlvl.models.vslnet import VSLNet, VSLNetSettings
 
-Settings = VSLNetSettings
+Settings = VSLNetSettings | PlusSettings
 
 MODELS: dict[str, tuple[type[Any], type[Any]]] = {
     "vslbase": (VSLNetSettings, VSLNet),
     "vslnet": (VSLNetSettings, VSLNet),
+    "vslnet_plus": (PlusSettings, VSLNetPlus),
 }
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from nlvl.data.batches import Tokens
 from nlvl.models.layers import Dropout
-from nlvl.text.vocabulary import PAD, UNKNOWN
+from nlvl.text.vocabulary import PAD, RESERVED, UNKNOWN
 
 CHARACTER_CHANNELS = (10, 20, 30, 40)  # for convolutions 1, 2, 3 and 4 characters wide
 WORD_SCALE = 0.4  # the spread of GloVe's numbers, at which learned vectors start
@@ -37,9 +37,9 @@ class Spelling(nn.Module):
     def forward(self, spellings: Tensor) -> Tensor:
         """(words, characters) ids to (words, 100). A word shorter than a filter gets one zero-padded window."""
         longest, length, width = len(self.filters), spellings.shape[1], self.embedding.embedding_dim
-        embedded = F.pad(self.dropout(self.embedding(spellings)), (0, 0, 0, longest - 1))
-        windows = torch.cat([embedded[:, k : k + length] for k in range(longest)], dim=2)
         inside = F.pad(spellings != PAD, (0, longest - 1))
+        embedded = F.pad(self.dropout(self.embedding(spellings)), (0, 0, 0, longest - 1)) * inside[..., None]
+        windows = torch.cat([embedded[:, k : k + length] for k in range(longest)], dim=2)
         first = torch.arange(length, device=spellings.device) == 0
         pooled = []
         for k, convolve in enumerate(self.filters, 1):
@@ -79,6 +79,19 @@ class VectorEmbedding(nn.Module):
 
     def forward(self, tokens: Tokens) -> Tensor:
         return self.project(self.dropout(tokens.values))
+
+
+class SentenceVector(nn.Module):
+    """A fixed vector for a query: the mean of its tokens'. Without GloVe, each known word has a random vector."""
+
+    def __init__(self, shape: TextShape) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.randn(shape.words, shape.width), requires_grad=False)
+        self.vectors[:RESERVED] = 0
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        vectors = F.embedding(tokens.values, self.vectors) if len(self.vectors) else tokens.values
+        return vectors.sum(dim=1) / tokens.mask.sum(dim=1, keepdim=True)
 
 
 def query_embedding(shape: TextShape, width: int, dropout: float) -> nn.Module:

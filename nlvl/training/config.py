@@ -1,5 +1,6 @@
 """The typed schema of `conf/`. Each field is described in docs/training.md."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from omegaconf import MISSING
 
 from feature_extraction.errors import InputError
 from nlvl.models import MODELS
+from nlvl.models.plus import PlusSettings
 
 
 @dataclass
@@ -43,21 +45,41 @@ class TextConfig:
 
 @dataclass
 class RecipeConfig:
-    """The published recipe's values."""
+    """What all recipes have, at the published values."""
 
     lr: float = 1e-4
     warmup: float = 0.0
     beta2: float = 0.999
     weight_decay: float = 0.01
     batch_size: int = 16
-    queries_per_video: int = 4
     highlight_weight: float = 5.0
-    highlight_extension: float = 0.1
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value < 0 or (value == 0 and name in ("lr", "batch_size", "queries_per_video")):
+            above_zero = name in ("lr", "batch_size", "queries_per_video")
+            if not 0 <= value < (1 if name == "beta2" else math.inf) or (above_zero and not value):
                 raise InputError(f"recipe.{name} cannot be {value}")
+
+
+@dataclass
+class PublishedRecipeConfig(RecipeConfig):
+    queries_per_video: int = 4
+    highlight_extension: float = 0.1
+
+
+@dataclass
+class PlusRecipeConfig(RecipeConfig):
+    lr: float = 3e-3
+    warmup: float = 0.08
+    beta2: float = 0.98
+    weight_decay: float = 0.05
+    batch_size: int = 44
+    contrast_weight: float = 1.0
+    negatives: float = 0.2
+    cut: float = 0.3
+    crop: float = 0.4
+    stretch: float = 0.3
+    mix: float = 0.8
 
 
 @dataclass
@@ -76,4 +98,5 @@ def register() -> None:
     store = ConfigStore.instance()
     store.store("schema", Config)
     for name, (settings, _) in MODELS.items():
-        store.store(name, {"model": settings(name), "recipe": RecipeConfig()}, group="family", package="_global_")
+        recipe = PlusRecipeConfig() if settings is PlusSettings else PublishedRecipeConfig()
+        store.store(name, {"model": settings(name), "recipe": recipe}, group="family", package="_global_")

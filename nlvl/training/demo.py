@@ -13,7 +13,7 @@ from nlvl.training.run import train
 log = logging.getLogger(__name__)
 
 VIDEOS = {"train": 160, "val": 20, "test": 40}
-OVERRIDES = ("model=vslnet", "recipe.lr=1e-3", "text=words", "trainer.max_epochs=12")
+OVERRIDES = ("text=words",)
 
 
 def run_demo(out: Path | None) -> Evaluation:

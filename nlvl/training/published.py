@@ -14,7 +14,7 @@ from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
 from nlvl.models.vslnet import VSLNetSettings
 from nlvl.spans import snap
-from nlvl.training.config import RecipeConfig
+from nlvl.training.config import PublishedRecipeConfig
 from nlvl.training.dataset import Dataset
 from nlvl.training.recipe import Recipe
 
@@ -27,7 +27,7 @@ class PublishedRecipe(Recipe):
     """Each query once an epoch. A few queries of one video travel together, so that it is encoded once for them."""
 
     default_text = "words"
-    config: RecipeConfig
+    config: PublishedRecipeConfig
 
     @staticmethod
     def shape(settings: VSLNetSettings, data: Dataset, text: TextShape) -> Shape:

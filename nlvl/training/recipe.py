@@ -2,14 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from feature_extraction import timeline
-from nlvl.data.cache import RowCache
+from nlvl.data.cache import TensorCache
 from nlvl.data.records import Annotation, by_video
+from nlvl.localizer import Video
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
 from nlvl.runs import Model
@@ -21,10 +24,11 @@ class Recipe(ABC):
 
     default_text: ClassVar[str]
 
-    def __init__(self, config: Any, model: Model, data: Dataset, cache: RowCache, seed: int) -> None:
+    def __init__(self, config: Any, model: Model, data: Dataset, cache: TensorCache, seed: int) -> None:
         self.config, self.model, self.data, self.cache, self.seed = config, model, data, cache, seed
         self.videos = list(by_video(data.train).values())
         self.lengths = [model.shape.grid.rows(data.row_counts[row.video], row.duration or 0) for row, *_ in self.videos]
+        self.device = next(model.network.parameters()).device
         self.epoch = 0
 
     @staticmethod
@@ -34,6 +38,9 @@ class Recipe(ABC):
 
     def prepare(self, fine_tuning: bool) -> None:  # noqa: B027
         """Fit whatever is not learned by gradient."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Fit whatever needs the final weights."""
 
     @abstractmethod
     def default_epochs(self) -> int: ...
@@ -51,8 +58,20 @@ class Recipe(ABC):
         yield from self.batches(np.random.default_rng([self.seed, self.epoch]))
 
     def rows(self, row: Annotation) -> Tensor:
-        assert row.duration
-        return self.cache.get(row.video, row.duration)
+        """The rows of the video that `row` is about, on the network's grid and its device."""
+
+        def read() -> Tensor:
+            fitted = self.model.shape.grid.fit(self.data.features.read(row.video), row.duration or 0)
+            return torch.from_numpy(fitted).to(self.device)
+
+        return self.cache.keep((row.video, row.duration), read)
+
+    def fill_cache(self) -> None:
+        for row in takewhile(lambda _: not self.cache.full, self.data.train + self.data.val):
+            self.rows(row)
+
+    def video(self, row: Annotation) -> Video:
+        return Video(self.rows(row), row.duration or 0)
 
     @staticmethod
     def positions(row: Annotation, length: int) -> np.ndarray:

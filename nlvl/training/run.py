@@ -17,13 +17,15 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import write_text
-from nlvl.data.cache import RowCache
+from nlvl.data.cache import TensorCache
 from nlvl.models import build_network, network_type
-from nlvl.models.queries import WordEmbedding
+from nlvl.models.plus import PlusSettings
+from nlvl.models.queries import SentenceVector, WordEmbedding
 from nlvl.models.vslnet import VSLNetSettings
 from nlvl.runs import MODEL_FILE, Model
 from nlvl.training.config import Config
 from nlvl.training.dataset import Dataset, feature_paths, load_dataset
+from nlvl.training.plus import PlusRecipe
 from nlvl.training.published import PublishedRecipe
 from nlvl.training.recipe import Recipe
 from nlvl.training.task import SpanTask
@@ -31,7 +33,7 @@ from nlvl.training.text import build_text
 
 log = logging.getLogger(__name__)
 
-RECIPES: dict[type, type[Recipe]] = {VSLNetSettings: PublishedRecipe}
+RECIPES: dict[type, type[Recipe]] = {VSLNetSettings: PublishedRecipe, PlusSettings: PlusRecipe}
 CONFIG_FILE, SUMMARY_FILE = "settings.yaml", "summary.json"
 VALIDATIONS = 10
 
@@ -68,6 +70,7 @@ def train(config: Config) -> dict[str, Any]:
         except MisconfigurationException as error:
             raise InputError(f"trainer: {error}") from error
     recipe.model.network.to(device).eval()
+    recipe.finish()
 
     summary = {
         "run": str(folder),
@@ -93,9 +96,10 @@ def prepare(config: Config, device: torch.device) -> Recipe:
     family = RECIPES[type(config.model)]
     model = _earlier_model(config, data, device) if config.init_from else _new_model(config, family, data, device)
     model.text.preload(data.queries)
-    cache = RowCache(data.features, model.shape.grid.fit, config.dataset.memory_gb * 2**30, device)
+    cache = TensorCache(config.dataset.memory_gb * 2**30)
     recipe = family(config.recipe, model, data, cache, config.seed)
     recipe.prepare(fine_tuning=bool(config.init_from))
+    recipe.fill_cache()
     return recipe
 
 
@@ -105,7 +109,7 @@ def _new_model(config: Config, family: type[Recipe], data: Dataset, device: torc
     shape = family.shape(config.model, data, text_shape)
     network = build_network(config.model, shape)
     for module in network.modules():
-        if vectors is not None and isinstance(module, WordEmbedding):
+        if vectors is not None and isinstance(module, WordEmbedding | SentenceVector):
             module.vectors.data.copy_(vectors)
     return Model(config.model, shape, network.to(device), text, data.feature_record)
 

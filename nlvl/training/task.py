@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from feature_extraction.errors import InputError
-from nlvl.data.records import Annotation
 from nlvl.evaluation import predict
-from nlvl.localizer import Localizer, Video
+from nlvl.localizer import Localizer
 from nlvl.scoring.metrics import score
 from nlvl.training.recipe import Recipe
 
@@ -73,9 +72,6 @@ class SpanTask(pl.LightningModule):
         self._log_loss()
         self.recipe.epoch += 1
 
-    def video_of(self, row: Annotation) -> Video:
-        return Video(self.recipe.rows(row), row.duration or 0)
-
     def validation_step(self, _: Any) -> None:
         """One step scores the whole split, through the same code as `nlvl evaluate`."""
         if self.trainer.sanity_checking:
@@ -83,10 +79,11 @@ class SpanTask(pl.LightningModule):
         self._log_loss()
         rows = self.recipe.data.val
         with torch.autocast(self.device.type, enabled=False):
-            values = score(rows, predict(Localizer(self.recipe.model), rows, self.video_of), intervals=False).values
+            values = score(rows, predict(Localizer(self.recipe.model), rows, self.recipe.video), intervals=False).values
+        rate = len(rows) / (time.perf_counter() - self._resumed)
         for name, value in values.items():
             self.log(f"val/{name}", value, prog_bar=name == "miou", batch_size=1)
-        self.curve.append({"epoch": self.current_epoch + 1, "time": time.time(), **values})
+        self.curve.append({"epoch": self.current_epoch + 1, "time": time.time(), "queries_per_s": rate, **values})
         if self.select and (self.chosen is None or values["miou"] >= self.chosen["miou"]):
             self.chosen, self._best = self.curve[-1], [parameter.clone() for parameter in self.trainable]
         self._resumed = time.perf_counter()

@@ -1,0 +1,113 @@
+import io
+import json
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from nlvl.cli.app import main
+from nlvl.data.demo import write_demo
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+MODELS = {
+    "vslnet_plus": ["text=words"],
+    "vslnet": ["model=vslnet"],
+    "vslbase": ["model=vslbase"],
+    "transformer": ["model=vslnet", "model.predictor=transformer"],
+    "bilstm_cat": ["model=vslnet", "model.encoder=bilstm", "model.fusion=cat"],
+}
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def run_nlvl(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    argv = patch.object(sys, "argv", ["nlvl", *map(str, arguments)])
+    with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+        main()
+    return Result(stop.value.code, out.getvalue(), err.getvalue())
+
+
+def run_train(root, run, *overrides):
+    return run_nlvl("train", "--json", f"dataset.root={root}", f"run_dir={run}", "trainer.max_epochs=1", *overrides)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with patch.dict("os.environ", XDG_CACHE_HOME=str(tmp_path_factory.mktemp("cache"))):
+        yield
+
+
+@pytest.fixture(scope="session")
+def nlvl():
+    """Runs the command line in this process."""
+    return run_nlvl
+
+
+@pytest.fixture(scope="session")
+def train():
+    """Trains for one epoch, unless overridden."""
+    return run_train
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    root = tmp_path_factory.mktemp("shapes")
+    write_demo(root, {"train": 12, "val": 4, "test": 5})
+    return root
+
+
+@pytest.fixture(scope="session", params=MODELS)
+def model(request):
+    """The overrides that select each kind of network."""
+    return MODELS[request.param]
+
+
+@pytest.fixture(scope="session")
+def run(model, shapes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    result = run_train(shapes, folder, *model, "trainer.max_epochs=2")
+    assert result.code == 0, result.err
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo's folder and its report: the one model in the tests that is trained to the end."""
+    folder = tmp_path_factory.mktemp("demo")
+    result = run_nlvl("demo", "--out", folder, "--json")
+    assert result.code == 0, result.err
+    return folder, result.json
+
+
+@pytest.fixture
+def make_set(tmp_path):
+    """Writes {split: [(video, start, end, query)]} as CSV files, with random features of one row a second."""
+
+    def make(splits, rows=None, width=6):
+        root, rng = tmp_path / "set", np.random.default_rng(0)
+        (root / "features").mkdir(parents=True)
+        for split, entries in splits.items():
+            lines = ["video,start,end,query,video_duration"]
+            for video, start, end, query in entries:
+                count = (rows or {}).get(video, 20)
+                np.save(root / "features" / f"{video}.npy", rng.normal(size=(count, width)))
+                lines.append(f"{video},{start},{end},{query},{count}")
+            (root / f"{split}.csv").write_text("\n".join(lines))
+        return root
+
+    return make
