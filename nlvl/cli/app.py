@@ -1,5 +1,6 @@
 """The `nlvl` command."""
 
+import io
 import logging
 import sys
 from collections import Counter
@@ -148,6 +149,8 @@ def download(
 
 def main() -> None:
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("nlvl")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

@@ -15,6 +15,8 @@ from nlvl.data.tables import fields_of, find_header, read_table
 
 SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv")
 
+_COLUMNS = ("video", "start", "end", "query")
+_BETWEEN_ENTRIES = re.compile(r"[\s,]*")
 _CHARADES_LINE = re.compile(r"^[ \t]*\S+[ \t]+\S+[ \t]+[^\s#]+[ \t]*##", re.MULTILINE)
 _FIRST_VALUE_IS_OBJECT = re.compile(r'\s*\{\s*("(?:[^"\\]|\\.)*"\s*:\s*\{|\}\s*$)')
 
@@ -25,14 +27,17 @@ def read_annotations(path: str | Path) -> list[Annotation]:
     text = read_text(path)
     if text.lstrip().startswith("{"):
         rows = _by_video(text, path) if _FIRST_VALUE_IS_OBJECT.match(text) else _json_lines(text, path)
-    elif header := find_header(text, ("video", "start", "end", "query")):
-        rows = (_flat(cells, path, line) for line, cells in read_table(text, path, header))
+    elif re.match(r"\s*\[\s*\{", text):
+        rows = _json_list(text, path)
+    elif header := find_header(text, _COLUMNS):
+        rows = (_flat(cells, path, line) for line, cells in read_table(text, path, header) if not _is_total(cells))
     elif _CHARADES_LINE.search(text[:100_000]):
         rows = _charades(text, path)
     elif text.strip():
-        raise InputError(
-            f"{path}:1: not a known annotation format; a table needs a header with video, start, end and query"
+        absent = (
+            ", ".join(column for column in _COLUMNS if not find_header(text, [column])) or "all of them in one line"
         )
+        raise InputError(f"{path}:1: not a known annotation format; as a table, its header lacks {absent}")
     else:
         rows = iter(())
     if not (found := _with_ids_and_durations(list(rows))):
@@ -48,7 +53,7 @@ def is_duration_table(path: Path) -> bool:
 def _with_ids_and_durations(rows: list[Annotation]) -> list[Annotation]:
     """Number the rows that have no id, and let a duration given on one row of a video stand for all."""
     timed: dict[str, Annotation] = {}
-    for row in rows:
+    for row in [] if _times_moments(rows) else rows:
         if row.duration and abs((timed.setdefault(row.video, row).duration or 0) - row.duration) > 0.01:
             first = timed[row.video]
             raise InputError(
@@ -62,12 +67,20 @@ def _with_ids_and_durations(rows: list[Annotation]) -> list[Annotation]:
         seen[row.video] += 1
         if qid in named:
             raise InputError(f"{row.where}: qid {qid} is already used on line {named[qid].line}")
-        duration = timed.get(row.video, row).duration
+        duration = timed[row.video].duration if row.video in timed else None
         named[qid] = Annotation(qid, row.video, row.query, row.spans, duration, row.file, row.line)
     return list(named.values())
 
 
+def _times_moments(rows: list[Annotation]) -> bool:
+    """Whether the durations are the moments' lengths, as in many a spreadsheet, and so say nothing of the videos."""
+    lengths = (abs(end - start - (row.duration or 0)) < 0.1 for row in rows for start, end in row.spans)
+    return all(lengths) and any(start > 0.1 for row in rows for start, _ in row.spans)
+
+
 def _text(value: Any, where: str, what: str) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     if not isinstance(value, str | int):
         raise InputError(f"{where}: {what} should be text, found {value!r:.60}")
     return " ".join(str(value).split()) if what == "query" else str(value).strip()
@@ -85,16 +98,32 @@ def _flat(fields: Mapping[str, Any], path: Path, line: int) -> Annotation:
         raise InputError(f"{where}: relevant_windows should be a list of [start, end]")
     spans = tuple(parse_span(window, where) for window in windows)
     duration = parse_duration(fields.get("duration"), where)
-    if duration and "start" in fields and spans[0][0] > 0 and abs(spans[0][1] - spans[0][0] - duration) < 1e-3:
-        raise InputError(f"{where}: duration {duration:g} is the moment's length; give the video's, or no such column")
     qid, video, query = (_text(fields.get(field, ""), where, field) for field in ("qid", "video", "query"))
     return Annotation(qid, video, query, spans, duration, str(path), line)
 
 
+def _is_total(cells: Mapping[str, str]) -> bool:
+    return cells.get("video", "").lower().rstrip("s:") == "total" and not cells.get("query")
+
+
+def _object(entry: Any, path: Path, line: int) -> Annotation:
+    if not isinstance(entry, dict):
+        raise InputError(f"{path}:{line}: expected an object with video, start, end and query, found {entry!r:.60}")
+    values = list(entry.values())
+    return _flat({field: values[places[0]] for field, places in fields_of(tuple(entry)).items()}, path, line)
+
+
 def _json_lines(text: str, path: Path) -> Iterator[Annotation]:
-    for line, entry in json_lines(text, path):
-        values = list(entry.values())
-        yield _flat({field: values[places[0]] for field, places in fields_of(tuple(entry)).items()}, path, line)
+    return (_object(entry, path, line) for line, entry in json_lines(text, path))
+
+
+def _json_list(text: str, path: Path) -> Iterator[Annotation]:
+    """The objects of JSON Lines, in one array. It is walked a second time to learn their lines."""
+    offset, end, line, decoder = 0, text.index("[") + 1, 1, json.JSONDecoder()
+    for entry in parse_json(text, path):
+        start = next(_BETWEEN_ENTRIES.finditer(text, end)).end()
+        offset, line, end = start, line + text.count("\n", offset, start), decoder.raw_decode(text, start)[1]
+        yield _object(entry, path, line)
 
 
 def _by_video(text: str, path: Path) -> Iterator[Annotation]:

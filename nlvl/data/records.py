@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ MAX_QUERY_WORDS = 128
 MAX_QUERY_CHARACTERS = 2000
 
 _WORD = re.compile(r"\w+|[^\w\s]")
+# Thousands, set off by another mark than the decimals are: 1,290.5 or 1.290,5 or 1 290,5.
+_GROUPED = re.compile(r"\d{1,3}([,. '])\d{3}(?!\1)[.,]\d+")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
@@ -69,16 +72,18 @@ def query_fault(query: str) -> str | None:
 def parse_seconds(value: Any, where: str, what: str) -> float:
     """A number, or a time as people type it.
 
-    >>> [parse_seconds(text, "f:1", "start") for text in ("65.5", "65,5", "1:05.5", "00:01:05,500")]
-    [65.5, 65.5, 65.5, 65.5]
+    >>> [parse_seconds(text, "f:1", "start") for text in ("65.5", "65,5", "1:05.5", "00:01:05,500", "1,290.5")]
+    [65.5, 65.5, 65.5, 65.5, 1290.5]
     """
     number = value
     if isinstance(value, str):
-        number = value.strip().removesuffix("s").strip()
+        number = unicodedata.normalize("NFKC", value).strip().removesuffix("s").strip()
         if clock := _CLOCK.fullmatch(number):
             hours, minutes, seconds = clock.groups("0")
             return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
+        if grouped := _GROUPED.fullmatch(number):
+            number = number.replace(grouped[1], "")
+        elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
             raise InputError(f"{where}: the comma in {what} {value!r} may mark decimals or thousands; use a point")
         number = number.replace(",", ".")
     try:

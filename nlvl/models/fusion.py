@@ -37,7 +37,8 @@ class ContextQueryAttention(nn.Module):
         similarity = torch.baddbmm(F.linear(seen_words, self.word_term), probes, seen_rows.mT)  # (Q, L, T)
         over_words = hide(similarity, word_mask[..., None]).softmax(dim=1).mT
         over_rows = hide(similarity, None if mask is None else mask[:, None]).softmax(dim=2)
-        weight, bias = self.output.weight, self.output.bias
+        weight: Tensor = self.output.weight
+        bias: Tensor = self.output.bias
         if then:
             for_fused, sentence = then.split(words, word_mask)
             weight, bias = for_fused @ weight, for_fused @ bias + sentence

@@ -18,6 +18,9 @@ from nlvl.models.queries import SentenceVector
 
 # The learned match between a row and a sentence is read in this many slices of their vectors.
 SLICES = 8
+# The cues also reach a span's score directly, past the norms that hide how strong a match is. The gain lets those
+# few weights grow to their size within a short run.
+DIRECT_GAIN = 4.0
 
 
 @dataclass
@@ -33,7 +36,6 @@ class PlusSettings:
     sub_row: bool = True
     expected_iou: bool = True
     blind: bool = False
-    wh: int = 0
 
     def __post_init__(self) -> None:
         if min(self.width, self.head_width) < 1 or self.width % SLICES or self.levels < 0:
@@ -75,9 +77,7 @@ class VSLNetPlus(SpanNetwork):
             layer_norm(width),
         )
         self.row_embedding = nn.Linear(width, width)
-        self.text = nn.Sequential(
-            Dropout(dropout), nn.Linear(shape.text.width + (self.matcher.width if settings.wh else 0), width)
-        )
+        self.text = nn.Sequential(Dropout(dropout), nn.Linear(shape.text.width, width))
         self.text_residual = nn.Sequential(
             layer_norm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, width)
         )
@@ -89,15 +89,15 @@ class VSLNetPlus(SpanNetwork):
         self.from_matches = nn.Linear(cues.QUERY_CUES + SLICES + 1, head, bias=False)
         self.pyramid = Pyramid(head, settings.levels)
         self.output = nn.Sequential(layer_norm(head), nn.Linear(head, 6))
+        self.direct = nn.Linear(cues.QUERY_CUES, 1, bias=False)
         self.length_prior = nn.Linear(width, span_table.LENGTH_BUMPS)
         self.absent = nn.Parameter(torch.tensor(3.0))
         nn.init.zeros_(self.length_prior.weight)
+        nn.init.zeros_(self.direct.weight)
 
     def embed(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Queries as the learned match sees them, and as the closed-form one does."""
         standardized, whitened = self.matcher.sentences(self.sentence(tokens))
-        if self.settings.wh:
-            standardized = torch.cat([standardized * (self.settings.wh == 1), whitened * 16], dim=1)
         text = self.text(standardized)
         return text + self.text_residual(text), whitened
 
@@ -130,6 +130,7 @@ class VSLNetPlus(SpanNetwork):
         out = self.output(self.pyramid(h)).float()
         with torch.autocast(x.device.type, enabled=False):
             start, end, highlight, inside, *shifts = out.permute(2, 0, 1).contiguous()
+            inside = inside + DIRECT_GAIN * self.direct(query_cues.float()).squeeze(2)
             longest = min(self.longest_span or x.shape[1], x.shape[1])
             prior = self.length_prior(text.float())
             table = span_table.span_table(start - self.absent, end, inside + highlight, prior, longest)

@@ -24,10 +24,10 @@ def span_table(start: Tensor, end: Tensor, inside: Tensor, prior: Tensor, longes
     centres = torch.linspace(0, 5.5, LENGTH_BUMPS, device=start.device)[:, None]
     by_size = prior @ torch.exp(-((lengths.log() - centres) ** 2) / 0.4)
     sums, ones = inside.cumsum(dim=1), torch.ones_like(by_size)
-    # All that depends on the first row and the length alone is one product of rank three.
+    # All but `end` and the running sum at the last row is one product of rank three.
     by_first = torch.stack([start, inside - sums, torch.ones_like(start)], dim=2)
-    table = by_length(end, longest, IMPOSSIBLE).baddbmm(by_first, torch.stack([ones, ones / lengths, by_size], dim=1))
-    return table.addcmul(by_length(sums, longest), 1 / lengths)
+    table = by_first @ torch.stack([ones, ones / lengths, by_size], dim=1)
+    return table.add_(by_length(end, longest, IMPOSSIBLE)).addcmul_(by_length(sums, longest), 1 / lengths)
 
 
 def candidates(table: Tensor) -> tuple[Tensor, Tensor, Tensor]:

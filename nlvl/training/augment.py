@@ -18,16 +18,16 @@ class Edit(NamedTuple):
 def edit(
     rows: int, spans: np.ndarray, window: int, cut: float, crop: float, stretch: float, rng: np.random.Generator
 ) -> Edit:
-    """`cut` and `crop` are chances; the speed changes by a factor of up to exp(`stretch`) either way."""
+    """`cut` is a chance per moment, `crop` per video; the speed changes by a factor of up to exp(`stretch`)."""
     kept = np.arange(rows)
-    if rng.random() < cut:
+    if rng.random() < cut * len(spans):
         start, end = spans[rng.integers(len(spans))]
         if end - start < (rows - 1) / 2:
             kept = kept[(kept + 0.5 < start) | (kept + 0.5 > end)]
     size = math.ceil(len(kept) * rng.uniform(SHORTEST_CROP, 1)) if rng.random() < crop else len(kept)
     if (size := min(size, window)) < len(kept):
         # Drawing from a wider range and clipping keeps the ends of the video in view as often as its middle.
-        first = min(max(rng.integers(-(size // 3), len(kept) - size + size // 3 + 1), 0), len(kept) - size)
+        first = min(max(int(rng.integers(-(size // 3), len(kept) - size + size // 3 + 1)), 0), len(kept) - size)
         kept = kept[first : first + size]
     edges = np.arange(rows + 1)
     moved = np.interp(spans, edges, np.searchsorted(kept, edges))

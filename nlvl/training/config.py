@@ -75,8 +75,8 @@ class PlusRecipeConfig(RecipeConfig):
     weight_decay: float = 0.05
     batch_size: int = 44
     contrast_weight: float = 1.0
-    negatives: float = 0.2
-    cut: float = 0.3
+    negatives: float = 0.25
+    cut: float = 0.06
     crop: float = 0.4
     stretch: float = 0.3
     mix: float = 0.8

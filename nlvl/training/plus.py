@@ -26,11 +26,11 @@ from nlvl.training.recipe import Recipe
 # Rows are averaged as long as nine moments in ten still span this many.
 ROWS_PER_SHORT_MOMENT = 4
 WINDOW_RANGE = (64, 1024)
-FEWEST_STEPS, FEWEST_EPOCHS = 400, 7
+FEWEST_STEPS, FEWEST_EPOCHS = 500, 7
 # A moment counts as there if an edit leaves more than the first share, and as gone if it leaves less than the second.
 PRESENT, ABSENT = 0.5, 0.1
 # Negative queries come from the video's own removed moments, where it has any, this often.
-OWN_NEGATIVES = 0.6
+OWN_NEGATIVES = 0.5
 OTHER_SENTENCES = 96
 LEARNED_SHARE = 0.5
 
@@ -38,7 +38,7 @@ LEARNED_SHARE = 0.5
 class _Video(NamedTuple):
     """A training video, or as much of its annotation as fits a batch."""
 
-    index: int
+    number: int
     queries: list[str]  # one per moment
     spans: np.ndarray  # (moments, 2) row positions
 
@@ -83,11 +83,11 @@ class PlusRecipe(Recipe):
     def _split(self, video: _Video) -> Iterator[_Video]:
         """A long video is visited once per window's worth of rows, and a busy one once per batch of its queries."""
         distinct = {query: number for number, query in enumerate(dict.fromkeys(video.queries))}
-        visits = math.ceil(self.lengths[video.index] / self._window)
+        visits = math.ceil(self.lengths[video.number] / self._window)
         groups = math.ceil(len(distinct) / visits / self.config.batch_size)
         for group in range(groups):
             chosen = [at for at, query in enumerate(video.queries) if distinct[query] % groups == group]
-            yield from [_Video(video.index, [video.queries[at] for at in chosen], video.spans[chosen])] * visits
+            yield from [_Video(video.number, [video.queries[at] for at in chosen], video.spans[chosen])] * visits
 
     @property
     def _window(self) -> int:
@@ -95,7 +95,7 @@ class PlusRecipe(Recipe):
 
     def _examples(self) -> Iterator[ridge.Example]:
         for video in tqdm(self.whole, "Fitting the closed-form match", delay=2, leave=False, disable=None):
-            rows = self.rows(self.videos[video.index][0])
+            rows = self.rows(self.videos[video.number][0])
             sentences = self.network.sentence(self.model.text.tokens(video.queries).to(rows.device))
             yield ridge.Example(rows * (not self.model.settings.blind), rows.new_tensor(video.spans), sentences)
 
@@ -109,7 +109,7 @@ class PlusRecipe(Recipe):
     def batches(self, rng: np.random.Generator) -> Iterator[PlusBatch]:
         chances = self.config.cut, self.config.crop, self.config.stretch
         edits = [
-            (part, augment.edit(self.lengths[part.index], part.spans, self._window, *chances, rng))
+            (part, augment.edit(self.lengths[part.number], part.spans, self._window, *chances, rng))
             for part in self.parts
         ]
         edits.sort(key=lambda pair: pair[1].length)
@@ -129,7 +129,7 @@ class PlusRecipe(Recipe):
         length = length if length < 64 else round(length / 16) * 16
         videos, video_of, queries, moments = [], [], [], []
         for place, (video, edit) in enumerate(edits):
-            videos.append(self._take(video.index, augment.stretched(edit.kept, length, rng)))
+            videos.append(self._take(video.number, augment.stretched(edit.kept, length, rng)))
             for query, spans in self._questions(video, edit, rng).items():
                 video_of.append(place)
                 queries.append(query)
@@ -142,7 +142,7 @@ class PlusRecipe(Recipe):
         return PlusBatch(
             collate(videos, video_of, self.model.text.tokens(queries), torch.from_numpy(padded)),
             Handicap(
-                tuple(self._maps(video.index) for video, _ in edits),
+                tuple(self._maps(video.number) for video, _ in edits),
                 torch.stack([self._noise(length, rng) for _ in edits]),
                 torch.from_numpy(rng.random(len(queries)) < LEARNED_SHARE),
             ),
@@ -171,7 +171,7 @@ class PlusRecipe(Recipe):
         for _ in range(max(not asked, int(len(asked) * self.config.negatives + rng.random()))):
             if removed and rng.random() < OWN_NEGATIVES:
                 asked[removed.pop(rng.integers(len(removed)))] = []
-            elif (query := self.sentences[rng.integers(len(self.sentences))]) not in self.happening[video.index]:
+            elif (query := self.sentences[rng.integers(len(self.sentences))]) not in self.happening[video.number]:
                 asked[query] = []
         return asked or {video.queries[0]: [edit.spans[0]] if edit.surviving[0] > ABSENT else []}
 

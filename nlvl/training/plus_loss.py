@@ -8,13 +8,14 @@ from torch.nn import functional as F
 
 from nlvl.data.batches import Batch, Movable, Tokens
 from nlvl.models.plus import Handicap, Outputs, VSLNetPlus
-from nlvl.models.span_table import by_length
 from nlvl.training.config import PlusRecipeConfig
 from nlvl.training.ridge import coverage
 
-# A boundary is taught as a Gaussian whose deviation is half a row plus this share of the moment's length.
-BOUNDARY_BLUR = 0.04
+# A boundary is taught as a Gaussian whose deviation is this many rows, plus this share of the moment's length.
+ROW_BLUR, LENGTH_BLUR = 0.4, 0.04
+BLUR_SAMPLES = 16
 CONTRAST_SHARPNESS = 10.0
+PRESENCE_WEIGHT = 2.0
 BACKGROUND_WEIGHT = 0.3
 
 
@@ -39,21 +40,28 @@ def plus_loss(network: VSLNetPlus, step: PlusBatch, config: PlusRecipeConfig) ->
 
 
 def span_loss(out: Outputs, spans: Tensor) -> Tensor:
-    """Cross-entropy over all spans and "it does not happen", plus the error of the shifts within a row."""
+    """Cross-entropy on whether the sentence happens and on which span it is, plus the error of the shifts."""
     _, count, longest = out.table.shape
-    rows = torch.arange(count, device=spans.device)
-    start, end = spans[..., :1], spans[..., 1:]
-    real, blur = end > start, 0.5 + BOUNDARY_BLUR * (end - start)
-    firsts, lasts = (torch.exp(-(((rows - at) / blur) ** 2).clamp(max=40) / 2) * real for at in (start, end - 1))
-    target = (firsts / blur)[..., None] * by_length(lasts / blur, longest)
-    target = (target.sum(dim=1) if target.shape[1] > 1 else target).flatten(1)
+    real = spans[..., 1] > spans[..., 0]
+    present = real.any(dim=1).float()
+    edges = torch.stack([spans[..., 0], spans[..., 1] - 1], dim=2)  # the first and last rows, as fractions
+    # The blurred target is a stratified sample of spans, which is far cheaper than a weight for every span.
+    strata = torch.arange(BLUR_SAMPLES, device=spans.device) + torch.rand(
+        *edges.shape, BLUR_SAMPLES, device=spans.device
+    )
+    deviations = torch.special.ndtri(strata / BLUR_SAMPLES).clamp(-3, 3)
+    blur = ROW_BLUR + LENGTH_BLUR * spans.diff(dim=2)[..., None]
+    first, last = (edges[..., None] + blur * deviations).round().clamp(0, count - 1).long().unbind(dim=2)
+    drawn = first[..., None] * longest + (last[..., None, :] - first[..., None]).clamp(0, longest - 1)
     table = out.table.flatten(1)
-    taught = torch.linalg.vecdot(target, table) / target.sum(dim=1).clamp(min=1e-30)
-    loss = (F.softplus(table.logsumexp(dim=1)) - taught).mean()
+    log_chances = table.log_softmax(dim=1).gather(1, drawn.flatten(1))
+    taught = (log_chances.view(*real.shape, -1).mean(dim=2) * real).sum(dim=1) / real.sum(dim=1).clamp(min=1)
+    # This is logsumexp(table), without another pass over it.
+    odds = (table.gather(1, drawn.flatten(1)[:, :1]) - log_chances[:, :1]).squeeze(1)
+    loss = PRESENCE_WEIGHT * F.binary_cross_entropy_with_logits(odds, present) - taught.mean()
 
-    edges = spans - spans.new_tensor([0, 1])
     nearest = edges.round().clamp(0, count - 1)
-    error = (out.shifts.gather(1, nearest.long()) - (edges - nearest)).square() * real
+    error = (out.shifts.gather(1, nearest.long()) - (edges - nearest)).square().sum(dim=2) * real
     return loss + error.sum() / real.sum().clamp(min=1)
 
 

@@ -53,11 +53,7 @@ def train(config: Config) -> dict[str, Any]:
     if options.get("max_epochs") is None:
         options["max_epochs"] = recipe.default_epochs()
     if options.get("check_val_every_n_epoch") is None:
-        # The largest interval that still ends on the last epoch.
-        epochs = options["max_epochs"]
-        options["check_val_every_n_epoch"] = max(
-            n for n in range(1, max(1, epochs // VALIDATIONS) + 1) if not epochs % n
-        )
+        options["check_val_every_n_epoch"] = max(1, options["max_epochs"] // VALIDATIONS)
     _save_config(config, folder)
     loggers = [CSVLogger(folder, "logs", ""), TensorBoardLogger(folder, "logs", "", default_hp_metric=False)]
     trainer = _trainer(options, logger=loggers)
@@ -80,7 +76,7 @@ def train(config: Config) -> dict[str, Any]:
         "epochs": trainer.current_epoch,
         "prepare_s": prepared,
         "training_s": task.training_seconds,
-        "val": task.chosen or (task.curve or [None])[-1],
+        "val": task.chosen or (task.curve[-1] if task.curve else None),
         "curve": task.curve,
     }
     recipe.data.record.save(folder)

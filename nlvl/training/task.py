@@ -50,6 +50,9 @@ class SpanTask(pl.LightningModule):
             torch.nn.utils.clip_grad_norm_(self.trainable, gradient_clip_val, foreach=self.device.type != "mps")
 
     def on_train_epoch_start(self) -> None:
+        if self.current_epoch + 1 == self.trainer.max_epochs:
+            # The last weights are always candidates, whatever the interval.
+            self.trainer.check_val_every_n_epoch = 1
         self._resumed = time.perf_counter()
 
     def training_step(self, batch: Any) -> Tensor:

@@ -17,6 +17,8 @@ SAME = {
     "csv": f'video,start,end,query,duration\n007,1.5,65,"{QUERY}",90\n',
     "tsv": f"query\tvideo_id\tstart_time\tend_time\tduration\n{QUERY}\t007\t1.5\t65\t90",
     "spreadsheet": f"\ufeffTitle\r\n\r\nVideo; Start (s);END;Query;Duration\r\n;;\r\n007;1,5;00:01:05;{QUERY};90\r\n",
+    "json list": json.dumps([{"video": "007", "start": 1.5, "end": 65, "query": QUERY, "duration": 90}], indent=1),
+    "totals": f"video|start|end|query|duration\n007|1.5|65|{QUERY}|90\nTotal|1.5|65||90",
     "quoted": f'"video","start","end","query","duration"\n"007","1.5","65","{QUERY}","90"',
     "charades": f"007 1.5 65##{QUERY}\n",
 }
@@ -50,20 +52,28 @@ HEADER = "video,start,end,query\n"
         (HEADER + 'a,0,"1,234",x', "f:2: the comma"),
         (HEADER + "a,0,1", "f:2: the row has no query"),
         (HEADER, "holds no annotations"),
-        ("video,start,end,query,duration\na,2,5,x,3", "f:2: duration 3 is the moment's length"),
         ("video,start,end,query,duration\na,2,5,x,30\na,2,5,x,40", "f:3: video a lasts 40 s here and 30 s on line 2"),
         ("a 0 1##x\na 0##y", "f:2: expected 'VIDEO START END##sentence'"),
         ('{"a": {"timestamps": [], "sentences": []},\n"b": {"timestamps": [], "sentences": ["x"]}}', "f:2: video b: 0"),
         ('{"a": {},\n"a": {}}', "f:2: the key 'a' appears twice"),
         ('{"a": {\n"duration": }', "f:2: not valid JSON"),
         ('{"qid": 1, "vid": "a", "query": "x"}\n' * 2, "f:2: qid 1 is already used on line 1"),
-        ("name,from\n", "f:1: not a known annotation format"),
+        ("video,from,end\n", "f:1: not a known annotation format; as a table, its header lacks start, query"),
+        ('[{"vid": "a", "query": "x"},\n\n {"vid": "a"}]', "f:3: the row has no query"),
     ],
 )
 def test_bad_files_name_the_line_and_the_cause(tmp_path, text, message):
     (tmp_path / "f").write_text(text)
     with pytest.raises(InputError, match=message):
         read_annotations(tmp_path / "f")
+
+
+def test_a_column_of_moment_lengths_is_not_taken_for_the_videos(tmp_path):
+    (tmp_path / "f").write_text("video,start,end,query,duration\na,0,5,x,5\na,2,5,y,3")
+    assert [(row.spans, row.duration) for row in read_annotations(tmp_path / "f")] == [
+        (((0, 5),), None),
+        (((2, 5),), None),
+    ]
 
 
 def test_splits_are_found_by_the_last_word_of_their_name(tmp_path):
