@@ -5,7 +5,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-run_dir: runs/${now:%Y-%m-%d_%H-%M-%S}-${model.name}
+run_dir: runs/${now:%Y%m%d-%H%M%S-%f}
 
 # Hydra writes nothing of its own beside a run. A sweep's runs are numbered folders under run_dir.
 hydra:

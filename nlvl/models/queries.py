@@ -1,6 +1,7 @@
 """The trainable half of a query encoder: `Tokens` to one vector per token."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -28,11 +29,15 @@ class TextShape:
 class Spelling(nn.Module):
     """Convolutions over a word's characters, then the maximum of each channel."""
 
+    widths: Tensor
+
     def __init__(self, characters: int, width: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(characters, width, padding_idx=PAD)
         self.dropout = Dropout(dropout)
         self.filters = nn.ModuleList(nn.Linear(k * width, n) for k, n in enumerate(CHARACTER_CHANNELS, 1))
+        widths = [k for k, n in enumerate(CHARACTER_CHANNELS, 1) for _ in range(n)]
+        self.register_buffer("widths", torch.tensor(widths), persistent=False)
 
     def forward(self, spellings: Tensor) -> Tensor:
         """(words, characters) ids to (words, 100). A word shorter than a filter gets one zero-padded window."""
@@ -40,12 +45,13 @@ class Spelling(nn.Module):
         inside = F.pad(spellings != PAD, (0, longest - 1))
         embedded = F.pad(self.dropout(self.embedding(spellings)), (0, 0, 0, longest - 1)) * inside[..., None]
         windows = torch.cat([embedded[:, k : k + length] for k in range(longest)], dim=2)
-        first = torch.arange(length, device=spellings.device) == 0
-        pooled = []
-        for k, convolve in enumerate(self.filters, 1):
-            whole = inside[:, k - 1 : k - 1 + length] | first
-            pooled.append((convolve(windows[..., : k * width]) * whole[..., None]).max(dim=1).values)
-        return torch.cat(pooled, dim=1).relu()
+        # All filters as one layer, the narrower ones filled up with zeros.
+        filters = cast(list[nn.Linear], self.filters)
+        weight = torch.cat([F.pad(one.weight, (0, longest * width - one.in_features)) for one in filters])
+        responses = F.linear(windows, weight, torch.cat([one.bias for one in filters]))
+        last_start = (inside.sum(dim=1, keepdim=True) - self.widths).clamp(min=0)
+        whole = torch.arange(length, device=spellings.device)[:, None] <= last_start[:, None]
+        return (responses * whole).max(dim=1).values.relu()
 
 
 class WordEmbedding(nn.Module):

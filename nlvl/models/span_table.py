@@ -52,7 +52,7 @@ def log_expected_overlap(spans: Tensor, scores: Tensor) -> Tensor:
     """
     values = []
     # A query at a time, so that the N by N tables stay in the processor's cache.
-    for (start, end), weights in zip(spans.mT.contiguous(), scores.double().softmax(dim=1).float().clamp(min=1e-30)):
+    for (start, end), weights in zip(spans.mT.contiguous(), scores.softmax(dim=1).clamp(min=1e-30)):
         shared = torch.minimum(end[:, None], end).sub_(torch.maximum(start[:, None], start)).clamp_(min=0)
         overlap = shared / ((end - start)[:, None] + (end - start)).sub_(shared)
         passing = (overlap * 5).sub_(3).clamp_(0, 1)

@@ -32,7 +32,14 @@ class PretrainedText:
         transformers.logging.disable_progress_bar()
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            self._model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+            # A model folder's own copy is read as safetensors only, and no config may name an attention kernel to fetch.
+            self._model = transformers.AutoModel.from_pretrained(
+                name,
+                trust_remote_code=False,
+                use_safetensors=isinstance(name, Path) or None,
+                attn_implementation="eager",
+                dtype=torch.float32,
+            )
         except (OSError, ValueError, SafetensorError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"cannot load the text encoder {name} (text=words needs none): {cause}") from error

@@ -10,7 +10,6 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from omegaconf import OmegaConf
 from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -18,71 +17,73 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from feature_extraction.errors import InputError
 from feature_extraction.files import write_text
 from nlvl.data.cache import TensorCache
+from nlvl.localizer import default_device
 from nlvl.models import build_network, network_type
 from nlvl.models.plus import PlusSettings
 from nlvl.models.queries import SentenceVector, WordEmbedding
 from nlvl.models.vslnet import VSLNetSettings
-from nlvl.runs import MODEL_FILE, Model
+from nlvl.runs import Model
 from nlvl.training.config import Config
-from nlvl.training.dataset import Dataset, feature_paths, load_dataset
+from nlvl.training.dataset import Dataset, load_dataset
+from nlvl.training.folder import claim, require_free
 from nlvl.training.plus import PlusRecipe
 from nlvl.training.published import PublishedRecipe
 from nlvl.training.recipe import Recipe
 from nlvl.training.task import SpanTask
 from nlvl.training.text import build_text
 
-log = logging.getLogger(__name__)
-
 RECIPES: dict[type, type[Recipe]] = {VSLNetSettings: PublishedRecipe, PlusSettings: PlusRecipe}
-CONFIG_FILE, SUMMARY_FILE = "settings.yaml", "summary.json"
+SUMMARY_FILE = "summary.json"
 VALIDATIONS = 10
 
 
 def train(config: Config) -> dict[str, Any]:
     """Train into `config.run_dir`, and return the run's summary."""
     folder = Path(config.run_dir).expanduser()
-    _require_free(folder)
+    require_free(folder)
     if not 0 <= config.seed < 2**32:
         raise InputError("seed must be between 0 and 4294967295")
     device = _trainer(config.trainer, logger=False).strategy.root_device
     began = time.perf_counter()
     recipe = prepare(config, device)
     prepared = time.perf_counter() - began
+    with claim(folder, config):
+        task = _fit(config, recipe, folder)
+        # Lightning leaves the network on the CPU.
+        recipe.model.network.to(device).eval()
+        recipe.finish()
+        summary = {
+            "run": str(folder),
+            "model": config.model.name,
+            "train_rows": len(recipe.data.train),
+            "left_out": recipe.data.left_out,
+            "epochs": recipe.epoch,
+            "prepare_s": prepared,
+            "training_s": task.training_seconds,
+            "val": task.chosen or (task.curve[-1] if task.curve else None),
+            "curve": task.curve,
+        }
+        recipe.data.record.save(folder)
+        write_text(folder / SUMMARY_FILE, json.dumps(summary))
+        recipe.model.save(folder)
+    return summary
 
+
+def _fit(config: Config, recipe: Recipe, folder: Path) -> SpanTask:
     options = dict(config.trainer)
-    if options.get("max_epochs") is None:
-        options["max_epochs"] = recipe.default_epochs()
+    options["max_epochs"] = options.get("max_epochs") or recipe.default_epochs()
     if options.get("check_val_every_n_epoch") is None:
         options["check_val_every_n_epoch"] = max(1, options["max_epochs"] // VALIDATIONS)
-    _save_config(config, folder)
     loggers = [CSVLogger(folder, "logs", ""), TensorBoardLogger(folder, "logs", "", default_hp_metric=False)]
-    trainer = _trainer(options, logger=loggers)
     task = SpanTask(recipe, select=not config.dataset.train_on_all)
     with warnings.catch_warnings():
         # Lightning's advice is about data loaders and logging intervals that are not in use here.
         warnings.filterwarnings("ignore", module=r"pytorch_lightning\.")
         try:
-            trainer.fit(task.train(), recipe, [0] if recipe.data.val else None)
+            _trainer(options, logger=loggers).fit(task.train(), recipe, [0] if recipe.data.val else None)
         except MisconfigurationException as error:
             raise InputError(f"trainer: {error}") from error
-    recipe.model.network.to(device).eval()
-    recipe.finish()
-
-    summary = {
-        "run": str(folder),
-        "model": config.model.name,
-        "train_rows": len(recipe.data.train),
-        "left_out": recipe.data.left_out,
-        "epochs": trainer.current_epoch,
-        "prepare_s": prepared,
-        "training_s": task.training_seconds,
-        "val": task.chosen or (task.curve[-1] if task.curve else None),
-        "curve": task.curve,
-    }
-    recipe.data.record.save(folder)
-    write_text(folder / SUMMARY_FILE, json.dumps(summary))
-    recipe.model.save(folder)
-    return summary
+    return task
 
 
 def prepare(config: Config, device: torch.device) -> Recipe:
@@ -133,8 +134,12 @@ def _earlier_model(config: Config, data: Dataset, device: torch.device) -> Model
 
 def _trainer(options: dict[str, Any], logger: Any) -> pl.Trainer:
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-    if options.get("devices") != 1 or options.get("num_nodes", 1) != 1:
-        raise InputError("training runs on one device: trainer.devices must be 1")
+    devices = options.get("devices")
+    if (len(devices) if isinstance(devices, list) else devices) != 1 or options.get("num_nodes", 1) != 1:
+        raise InputError("training runs on one device: trainer.devices must be 1, or a list of one such as [2]")
+    if options.get("accelerator") == "auto":
+        # Lightning would also pick Apple's MPS, on which nothing here has been tried.
+        options = options | {"accelerator": default_device()}
     if (epochs := options.get("max_epochs")) is not None and (not isinstance(epochs, int) or epochs < 1):
         raise InputError(f"trainer.max_epochs is {epochs!r}; it must be a whole number, 1 or more")
     callbacks: list[pl.Callback] = [TQDMProgressBar(refresh_rate=10)] if options.get("enable_progress_bar") else []
@@ -142,30 +147,3 @@ def _trainer(options: dict[str, Any], logger: Any) -> pl.Trainer:
         return pl.Trainer(**{"logger": logger, "callbacks": callbacks, "enable_checkpointing": False} | options)
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise InputError(f"trainer: {error}") from error
-
-
-def _require_free(folder: Path) -> None:
-    """A run may start in an empty folder, or in one that an unfinished run left."""
-    if (folder / MODEL_FILE).exists():
-        raise InputError(f"{folder}: holds a finished run; choose another run_dir")
-    if folder.exists() and not (folder / CONFIG_FILE).exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder}: is not an empty folder; choose another run_dir")
-
-
-def _save_config(config: Config, folder: Path) -> None:
-    """Write a config that repeats the run from any working directory."""
-    values = asdict(config)
-    del values["run_dir"]
-    values["dataset"]["features"] = feature_paths(config.dataset)
-    for section, key in (
-        (values["dataset"], "root"),
-        (values["text"], "glove"),
-        (values["text"], "model"),
-        (values, "init_from"),
-    ):
-        if section[key] and (path := Path(section[key]).expanduser()).exists():
-            section[key] = str(path.absolute())
-    defaults = ["base", {"family": config.model.name}, "_self_"]
-    # Every value is final, so none may be read as an interpolation.
-    literal = json.loads(json.dumps(values).replace("${", r"\\${"))
-    write_text(folder / CONFIG_FILE, OmegaConf.to_yaml({"defaults": defaults, **literal}))

@@ -4,6 +4,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
+from nlvl.training.folder import claim
 from nlvl.training.launch import compose
 
 ROWS = [(f"v{number}", 2, 9, f"thing {number}") for number in range(10)]
@@ -121,6 +122,21 @@ def test_queries_with_several_moments_train_on_joined_streams(nlvl, train, make_
 def test_nothing_is_overwritten(train, run, shapes):
     assert "holds a finished run" in train(shapes, run).err
     assert "not an empty folder" in train(shapes, shapes).err
+
+
+def test_a_folder_is_refused_while_in_use_and_free_once_its_run_has_died(train, shapes, tmp_path):
+    with claim(tmp_path, compose(root=shapes)):
+        assert "another run is training here" in train(shapes, tmp_path, "model=vslbase").err
+    assert train(shapes, tmp_path, "model=vslbase").code == 0
+
+
+def test_odd_paths_stay_text_in_the_saved_settings(nlvl, shapes, tmp_path):
+    root = tmp_path / "it's ${oc.env:HOME}, é=1"
+    root.symlink_to(shapes)
+    with claim(tmp_path / "a", compose(["model=vslbase", "trainer.max_epochs=1"], root=root)):
+        result = nlvl("train", "--config-dir", tmp_path / "a", "--config-name", "settings", f"run_dir={tmp_path / 'b'}")
+    assert str(root / "train.json") in result.err
+    assert result.code == 0
 
 
 EXPERIMENTS = sorted(path.name.removesuffix(".yaml") for path in (files("nlvl.conf") / "experiment").iterdir())
