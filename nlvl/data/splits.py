@@ -32,9 +32,8 @@ def split_files(root: Path, split: str) -> list[Path]:
 def find_split(root: Path, split: str) -> Path | None:
     files = split_files(root, split)
     if len(files) > 1:
-        raise InputError(
-            f"{root}: {some(file.name for file in files)} could each be {split}; keep one, or train with dataset.{split}=FILE"
-        )
+        names = some(file.name for file in files)
+        raise InputError(f"{root}: {names} could each be {split}; keep one, or train with dataset.{split}=FILE")
     return files[0] if files else None
 
 

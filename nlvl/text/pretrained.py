@@ -32,7 +32,7 @@ class PretrainedText:
         transformers.logging.disable_progress_bar()
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            # A model folder's own copy is read as safetensors only, and no config may name an attention kernel to fetch.
+            # A run's own copy is read as safetensors only, and no config may name an attention kernel to fetch.
             self._model = transformers.AutoModel.from_pretrained(
                 name,
                 trust_remote_code=False,
