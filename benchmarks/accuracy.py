@@ -34,17 +34,19 @@ SYSTEMS = (
     System("vslnet", "`vslnet`", ("model=vslnet",)),
     DEFAULT,
 )
+ONE_SCORER = "model.scorers=1"
 ABLATIONS = tuple(
-    System(folder, f"{title} (`{overrides}`)", tuple(overrides.split()), seeds=1)
+    System(folder, f"{title} (`{overrides or ONE_SCORER}`)", (ONE_SCORER, *overrides.split()), 1 if overrides else 3)
     for folder, title, overrides in (
-        ("no-closed-form", "no closed-form match", "model.closed_form=false"),
-        ("no-learned", "no learned match", "model.learned_match=false recipe.contrast_weight=0"),
-        ("no-contrast", "no contrastive loss", "recipe.contrast_weight=0"),
-        ("no-pyramid", "no pyramid", "model.levels=0"),
-        ("no-edits", "no augmentation", "recipe.crop=0 recipe.stretch=0 recipe.mix=0"),
-        ("no-negatives", "no negative queries", "recipe.negatives=0 recipe.cut=0"),
-        ("no-sub-row", "whole rows only", "model.sub_row=false"),
-        ("no-expected-iou", "likeliest span", "model.expected_iou=false"),
+        ("one-scorer", "one scorer", ""),
+        ("no-closed-form", "… and no closed-form match", "model.closed_form=false"),
+        ("no-learned", "… and no learned match", "model.learned_match=false recipe.contrast_weight=0"),
+        ("no-contrast", "… and no contrastive loss", "recipe.contrast_weight=0"),
+        ("no-pyramid", "… and no pyramid", "model.levels=0"),
+        ("no-edits", "… and no augmentation", "recipe.crop=0 recipe.stretch=0 recipe.mix=0"),
+        ("no-negatives", "… and no negative queries", "recipe.negatives=0 recipe.cut=0"),
+        ("no-sub-row", "… and whole rows only", "model.sub_row=false"),
+        ("no-expected-iou", "… and likeliest span", "model.expected_iou=false"),
     )
 )
 # The VSLNet authors' PyTorch code on the same splits, one seed each. It is not run from here.

@@ -5,7 +5,8 @@ from typing import Any
 
 from feature_extraction.errors import InputError
 from nlvl.models.network import Shape, SpanNetwork
-from nlvl.models.plus import PlusSettings, VSLNetPlus
+from nlvl.models.plus import VSLNetPlus
+from nlvl.models.scorer import PlusSettings
 from nlvl.models.vslnet import VSLNet, VSLNetSettings
 
 Settings = VSLNetSettings | PlusSettings

@@ -20,6 +20,7 @@ class Shape:
     grid: Grid
     window: int | None = None  # a video of more rows is searched in overlapping windows of this many
     longest_span: int | None = None  # in rows
+    scorers: int = 1
 
 
 class Proposals(NamedTuple):

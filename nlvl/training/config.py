@@ -9,7 +9,7 @@ from omegaconf import MISSING
 
 from feature_extraction.errors import InputError
 from nlvl.models import MODELS
-from nlvl.models.plus import PlusSettings
+from nlvl.models.scorer import PlusSettings
 
 
 @dataclass

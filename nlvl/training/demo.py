@@ -13,7 +13,7 @@ from nlvl.training.run import train
 log = logging.getLogger(__name__)
 
 VIDEOS = {"train": 160, "val": 20, "test": 40}
-OVERRIDES = ("text=words",)
+OVERRIDES = ("text=words", "model.scorers=1")
 
 
 def run_demo(out: Path | None) -> Evaluation:

@@ -70,7 +70,11 @@ def _with_earlier_model(arguments: Sequence[str]) -> list[str]:
     if "init_from" not in given or not earlier.is_dir():
         return list(arguments)
     settings = describe(earlier)["model"]
-    plain = {key: value for key, value in settings.items() if f"{key}{value}".replace(".", "").isidentifier()}
+    plain = {
+        key: value
+        for key, value in settings.items()
+        if value is not None and f"{key}{value}".replace(".", "").isidentifier()
+    }
     if given.get("model", name := plain.pop("name", None)) != name:
         return list(arguments)
     inherited = {"model": name} | {f"model.{key}": value for key, value in plain.items()}

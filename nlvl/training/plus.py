@@ -14,8 +14,9 @@ from nlvl.data.batches import collate
 from nlvl.data.records import Annotation
 from nlvl.localizer import Localizer
 from nlvl.models.network import Shape
-from nlvl.models.plus import Handicap, PlusSettings, VSLNetPlus
+from nlvl.models.plus import Handicap, VSLNetPlus
 from nlvl.models.queries import TextShape
+from nlvl.models.scorer import PlusSettings
 from nlvl.training import augment, ridge
 from nlvl.training.calibrate import calibrate
 from nlvl.training.config import PlusRecipeConfig
@@ -27,6 +28,9 @@ from nlvl.training.recipe import Recipe
 ROWS_PER_SHORT_MOMENT = 4
 WINDOW_RANGE = (64, 1024)
 FEWEST_STEPS, FEWEST_EPOCHS = 500, 7
+# Averaging scorers helps most on small sets, where it also costs least: a run gets as many as fit this many pairs of
+# a query and a row.
+WORK, MOST_SCORERS = 16e6, 3
 # A moment counts as there if an edit leaves more than the first share, and as gone if it leaves less than the second.
 PRESENT, ABSENT = 0.5, 0.1
 # Negative queries come from the video's own removed moments, where it has any, this often.
@@ -60,7 +64,11 @@ class PlusRecipe(Recipe):
         rows = {video: grid.rows(data.row_counts[video], duration) for video, duration in durations.items()}
         longest = max(np.ptp(Recipe.positions(row, rows[row.video]), axis=1).max() for row in data.train)
         window = int(np.clip(max(rows.values()), *WINDOW_RANGE))
-        return Shape(data.width, text, grid, window, min(window, max(WINDOW_RANGE[0], math.ceil(1.25 * longest))))
+        longest = min(window, max(WINDOW_RANGE[0], math.ceil(1.25 * longest)))
+        queries = max(FEWEST_STEPS * PlusRecipeConfig.batch_size, FEWEST_EPOCHS * len(data.train))
+        work = queries * np.mean([min(rows[row.video], window) for row in data.train])
+        scorers = settings.scorers or int(np.clip(round(WORK / work), 1, MOST_SCORERS))
+        return Shape(data.width, text, grid, window, longest, scorers)
 
     @property
     def network(self) -> VSLNetPlus:
@@ -144,7 +152,7 @@ class PlusRecipe(Recipe):
             Handicap(
                 tuple(self._maps(video.number) for video, _ in edits),
                 torch.stack([self._noise(length, rng) for _ in edits]),
-                torch.from_numpy(rng.random(len(queries)) < LEARNED_SHARE),
+                torch.from_numpy(rng.random((self.model.shape.scorers, len(queries))) < LEARNED_SHARE),
             ),
             self.model.text.tokens(list(distinct)),
             torch.tensor([distinct[query] for query in queries]),

@@ -1,13 +1,15 @@
 """The loss of `vslnet_plus`."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from nlvl.data.batches import Batch, Movable, Tokens
-from nlvl.models.plus import Handicap, Outputs, VSLNetPlus
+from nlvl.models.plus import Handicap, VSLNetPlus
+from nlvl.models.scorer import Outputs, Scorer
 from nlvl.training.config import PlusRecipeConfig
 from nlvl.training.ridge import coverage
 
@@ -29,14 +31,19 @@ class PlusBatch(Movable):
 
 def plus_loss(network: VSLNetPlus, step: PlusBatch, config: PlusRecipeConfig) -> Tensor:
     assert step.batch.spans is not None
-    out, spans = network(step.batch, step.handicap), step.batch.spans
-    inside = coverage(spans, out.highlight.shape[1]).amax(dim=1)
-    loss = config.highlight_weight * F.binary_cross_entropy_with_logits(out.highlight, inside)
-    with torch.autocast(spans.device.type, enabled=False):
-        loss = loss + span_loss(out, spans)
-    if config.contrast_weight:
-        loss = loss + config.contrast_weight * contrast_loss(network, out, step, inside)
-    return loss
+    inside = coverage(step.batch.spans, step.batch.rows.shape[1]).amax(dim=1)
+    sentences, _ = network.sentences(step.sentences)
+    losses = []
+    # Each scorer is taught on its own, so that their errors differ.
+    for scorer, out in zip(cast(list[Scorer], network.scorers), network(step.batch, step.handicap)):
+        loss = config.highlight_weight * F.binary_cross_entropy_with_logits(out.highlight, inside)
+        with torch.autocast(inside.device.type, enabled=False):
+            loss = loss + span_loss(out, step.batch.spans)
+        if config.contrast_weight:
+            options = F.normalize(torch.cat([scorer.embed(sentences), scorer.background]), dim=1)
+            loss = loss + config.contrast_weight * contrast_loss(out.rows, options, step, inside)
+        losses.append(loss)
+    return torch.stack(losses).mean()
 
 
 def span_loss(out: Outputs, spans: Tensor) -> Tensor:
@@ -65,11 +72,10 @@ def span_loss(out: Outputs, spans: Tensor) -> Tensor:
     return loss + error.sum() / real.sum().clamp(min=1)
 
 
-def contrast_loss(network: VSLNetPlus, out: Outputs, step: PlusBatch, inside: Tensor) -> Tensor:
-    """Each row must pick its own sentences from many, or the background if it has none."""
-    sentences = F.normalize(torch.cat([network.embed(step.sentences)[0], network.background]), dim=1)
-    log_chances = (CONTRAST_SHARPNESS * sentences @ out.rows.mT).float().log_softmax(dim=1)
-    covered = inside.new_zeros(out.rows.shape[:2]).index_add_(0, step.batch.video, inside)
+def contrast_loss(rows: Tensor, sentences: Tensor, step: PlusBatch, inside: Tensor) -> Tensor:
+    """Each row must pick its own sentences from many, or the last, the background, if it has none."""
+    log_chances = (CONTRAST_SHARPNESS * sentences @ rows.mT).float().log_softmax(dim=1)
+    covered = inside.new_zeros(rows.shape[:2]).index_add_(0, step.batch.video, inside)
     background = BACKGROUND_WEIGHT * (1 - covered).clamp(min=0)
     own = log_chances.flatten(0, 1).index_select(0, step.batch.video * len(sentences) + step.sentence_of)
     return -((own * inside).sum() + (log_chances[:, -1] * background).sum()) / (inside.sum() + background.sum())

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from feature_extraction.files import write_text
 from nlvl.data.cache import TensorCache
 from nlvl.localizer import default_device
 from nlvl.models import build_network, network_type
-from nlvl.models.plus import PlusSettings
 from nlvl.models.queries import SentenceVector, WordEmbedding
+from nlvl.models.scorer import PlusSettings
 from nlvl.models.vslnet import VSLNetSettings
 from nlvl.runs import Model
 from nlvl.training.config import Config
@@ -124,6 +124,7 @@ def _earlier_model(config: Config, data: Dataset, device: torch.device) -> Model
     if config.model.name != earlier.settings.name:
         raise mismatch
     shape = RECIPES[type(config.model)].shape(config.model, data, earlier.shape.text)
+    shape = replace(shape, scorers=earlier.shape.scorers)
     network = build_network(config.model, shape)
     try:
         network.load_state_dict(earlier.network.state_dict())
