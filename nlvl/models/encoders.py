@@ -32,8 +32,8 @@ class CMF(nn.Module):
         for block in self.blocks:
             x = block(x, line.mask)
         projected = line.unpack(F.linear(self.dropout(self.attention_norm(x)), self.qkv, self.qkv_bias))
-        x = x + self.dropout(line.pack([self._attend(qkv, group.mask) for qkv, group in zip(projected, groups)]))
-        return line.unpack(x + self.dropout(self.output(self.dropout(self.output_norm(x)))))
+        x = self.dropout(line.pack([self._attend(qkv, group.mask) for qkv, group in zip(projected, groups)]), onto=x)
+        return line.unpack(self.dropout(self.output(self.dropout(self.output_norm(x))), onto=x))
 
     def _attend(self, qkv: Tensor, mask: Tensor | None) -> Tensor:
         parts = qkv.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)

@@ -1,10 +1,14 @@
 """Small parts that the networks share. Sequences are (batch, length, width); a mask is true on real positions."""
 
+from functools import lru_cache
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 NORM_EPSILON = 1e-6
 KERNEL = 7
+MASK_PLACES = 2**20
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -16,19 +20,28 @@ def hide(logits: Tensor, mask: Tensor | None) -> Tensor:
     return logits if mask is None else logits.masked_fill(~mask, torch.finfo(logits.dtype).min)
 
 
+@lru_cache(maxsize=16)
+def _mask_strip(rate: float, length: int) -> Tensor:
+    kept = np.random.default_rng(0).random(length, np.float32) >= rate
+    return torch.from_numpy(kept * np.float32(1 / (1 - rate)))
+
+
 class Dropout(nn.Dropout):
     """On a CPU, drawing a random number per element costs more than the layers around it.
 
-    This draws one 64-bit number per eight elements instead, so there the rate is rounded to 1/256.
+    There each mask is instead cut, at a random place, from one long strip of independent draws.
     """
 
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p and x.is_cpu):
-            return super().forward(x)
-        bits = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
-        dropped = min(round(self.p * 256), 255)
-        scale = bits.view(torch.uint8)[: x.numel()].to(x.dtype).ge_(dropped).mul_(256 / (256 - dropped))
-        return x * scale.view(x.shape)
+    def _mask(self, x: Tensor) -> Tensor:
+        first, count = int(torch.randint(MASK_PLACES, ())), x.numel()
+        strip = _mask_strip(self.p, 1 << (MASK_PLACES + count).bit_length())
+        return strip[first : first + count].view(x.shape).to(x.dtype)
+
+    def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """With `onto`, the result is added to that in the same pass."""
+        if self.training and self.p and x.is_cpu:
+            return x * self._mask(x) if onto is None else onto.addcmul(x, self._mask(x))
+        return super().forward(x) if onto is None else onto + super().forward(x)
 
 
 class ConvBlock(nn.Module):
@@ -46,7 +59,7 @@ class ConvBlock(nn.Module):
         """`x` is a batch of sequences, or one."""
         y = self.norm(x) if mask is None else self.norm(x) * mask[..., None]
         y = self.depthwise(y.reshape(-1, 1, *x.shape[-2:]).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-        return x + self.dropout(self.pointwise(y.flatten(0, 2)).relu_()).view(x.shape)
+        return self.dropout(self.pointwise(y.flatten(0, 2)).relu_().view(x.shape), onto=x)
 
 
 class AttentionPool(nn.Module):
