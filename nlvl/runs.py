@@ -80,7 +80,7 @@ class Model:
             else:
                 text = Vocabulary.load(folder)
         except (KeyError, TypeError, RuntimeError, OSError, SafetensorError) as error:
-            raise InputError(f"{folder}: the model folder is damaged ({type(error).__name__}: {error})") from error
+            raise InputError(f"{folder}: the model folder is damaged ({error!r:.200})") from error
         return cls(settings, shape, network.to(device).eval(), text, record, calibration)
 
 

@@ -36,19 +36,16 @@ def calibrate(
     localizer: Localizer, rows: Sequence[Annotation], video_of: VideoSource, sentences: Sequence[str]
 ) -> Calibration:
     """The absent sentences are others from `sentences`, and the video's own with their moments cut out."""
-    groups = list(by_video(row for row in rows if row.usable_spans and not query_fault(row.query)).values())[
-        :MOST_VIDEOS
-    ]
+    usable = (row for row in rows if row.usable_spans and not query_fault(row.query))
+    groups = list(by_video(usable).values())[:MOST_VIDEOS]
     rng = np.random.default_rng(0)
 
     def absent_jobs() -> Iterator[Job]:
         cut_share = MOST_CUTS / sum(map(len, groups))
         for group in groups:
             video, own = video_of(group[0]), {row.query for row in group}
-            yield (
-                video,
-                [query for at in rng.integers(len(sentences), size=len(group)) if (query := sentences[at]) not in own],
-            )
+            drawn = (sentences[at] for at in rng.integers(len(sentences), size=len(group)))
+            yield video, [query for query in drawn if query not in own]
             for row in group:
                 if rng.random() < cut_share and (rest := without(video, row.query, group)):
                     yield rest, [row.query]

@@ -28,6 +28,8 @@ from nlvl.training.recipe import Recipe
 ROWS_PER_SHORT_MOMENT = 4
 WINDOW_RANGE = (64, 1024)
 FEWEST_STEPS, FEWEST_EPOCHS = 500, 7
+# Long videos with few moments fill a batch with rows before they fill it with queries.
+ROWS_PER_BATCH = 4096
 # Averaging scorers helps most on small sets, where it also costs least: a run gets as many as fit this many pairs of
 # a query and a row.
 WORK, MOST_SCORERS = 16e6, 3
@@ -112,7 +114,8 @@ class PlusRecipe(Recipe):
 
     def __len__(self) -> int:
         moments = sum(len(video.queries) for video in self.whole)
-        return min(len(self.parts), math.ceil(moments / self.config.batch_size))
+        rows = sum(min(self.lengths[part.number], self._window) for part in self.parts)
+        return min(len(self.parts), math.ceil(max(moments / self.config.batch_size, rows / ROWS_PER_BATCH)))
 
     def batches(self, rng: np.random.Generator) -> Iterator[PlusBatch]:
         chances = self.config.cut, self.config.crop, self.config.stretch
@@ -122,13 +125,12 @@ class PlusRecipe(Recipe):
         ]
         edits.sort(key=lambda pair: pair[1].length)
         # Cut the list where the moments so far pass each multiple of a batch, leaving no batch without a video.
-        moments, steps = (
-            np.cumsum([1 + (edit.surviving > PRESENT).sum() for _, edit in edits]),
-            np.arange(len(self) + 1),
-        )
-        cuts = np.searchsorted(moments, steps * moments[-1] / len(self), side="right")
-        cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(edits) - len(self)) + steps
-        for step in rng.permutation(len(self)):
+        moments = np.cumsum([1 + (edit.surviving > PRESENT).sum() for _, edit in edits])
+        count = len(self)
+        steps = np.arange(count + 1)
+        cuts = np.searchsorted(moments, steps * moments[-1] / count, side="right")
+        cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(edits) - count) + steps
+        for step in rng.permutation(count):
             yield self._batch(edits[cuts[step] : cuts[step + 1]], rng)
 
     def _batch(self, edits: list[tuple[_Video, augment.Edit]], rng: np.random.Generator) -> PlusBatch:

@@ -124,7 +124,7 @@ def _earlier_model(config: Config, data: Dataset, device: torch.device) -> Model
     if config.model.name != earlier.settings.name:
         raise mismatch
     shape = RECIPES[type(config.model)].shape(config.model, data, earlier.shape.text)
-    shape = replace(shape, scorers=earlier.shape.scorers)
+    shape = replace(shape, scorers=getattr(config.model, "scorers", None) or earlier.shape.scorers)
     network = build_network(config.model, shape)
     try:
         network.load_state_dict(earlier.network.state_dict())

@@ -43,6 +43,12 @@ def test_long_and_busy_videos_are_split_into_bounded_batches(make_set):
     assert max(len(batch.video) for batch in batches) < 3 * recipe.config.batch_size
 
 
+def test_long_videos_with_few_moments_do_not_all_share_a_batch(make_set):
+    rows = [(f"v{number}", 100, 104, "a door opens") for number in range(12)]
+    recipe = recipe_for(make_set({"train": rows}, {video: 3000 for video, *_ in rows}), "text=words")
+    assert max(step.batch.rows.shape[:2].numel() for step in recipe) < 10_000
+
+
 @given(st.integers(0, 10_000))
 def test_an_edit_moves_the_labels_with_the_rows(seed):
     spans = np.array([[3.0, 9.0], [12.0, 13.0], [20.0, 38.0]])
