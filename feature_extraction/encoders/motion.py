@@ -12,6 +12,7 @@ class MotionEncoder:
         self.provenance = Provenance("motion", seconds_per_row)
 
     def encode(self, clips: np.ndarray) -> np.ndarray:
+        """uint8 RGB (clips, frames, height, width, 3) to float32 (clips, feature width)."""
         count, _, height, width, _ = clips.shape
         ends = clips[:, [0, -1]].transpose(0, 4, 1, 2, 3)
         ink = (ends > 127).reshape(count, 3, 2, -1).astype(np.float32)
