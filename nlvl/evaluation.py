@@ -116,7 +116,8 @@ def evaluate(
     rows, video_of = load_rows(localizer, rows, features or data.features)
     predictions = predict(localizer, rows, video_of, batch_size)
     name = f"file-{annotations.stem}" if annotations else split
-    path = (out or run / "predictions") / f"{name.replace('=', '-')}.jsonl"
+    # The ending keeps this from replacing, or being taken for, a split's annotations in the same folder.
+    path = (out or run / "predictions") / f"{name.replace('=', '-')}.predictions.jsonl"
     write_predictions(path, rows, predictions)
     settings = localizer.model.settings
     return Evaluation(

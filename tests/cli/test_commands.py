@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from nlvl.data.splits import find_split
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -22,6 +24,12 @@ def test_score_agrees_with_evaluate(nlvl, run, shapes):
     assert scored == {key: evaluated[key] for key in scored}
     alone = nlvl("evaluate", run, "--annotations", shapes / "test.json", "--batch-size", 1, "--json").json
     assert alone["miou"] == pytest.approx(evaluated["miou"], abs=1e-3)
+
+
+def test_predictions_leave_annotations_in_their_folder_alone(nlvl, demo, tmp_path):
+    (tmp_path / "test.jsonl").write_text("mine")
+    assert nlvl("evaluate", demo[0] / "run", "--out", tmp_path).code == 0
+    assert find_split(tmp_path, "test").read_text() == "mine"
 
 
 def test_several_runs_stand_side_by_side(nlvl, run):
