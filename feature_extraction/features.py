@@ -13,7 +13,10 @@ from feature_extraction.errors import InputError, some
 from feature_extraction.released import ARRAY_SUFFIXES, ArrayFolder, HDF5File, read_array
 from feature_extraction.store import Provenance, Store, is_store
 
-VIDEO_SUFFIXES = (".avi", ".mp4", ".mkv", ".webm", ".mov")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts"),
+    *(".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".3gp", ".mxf"),
+)
 
 
 class Stream(Protocol):
@@ -67,17 +70,40 @@ def read_rows(source: np.ndarray | str | Path, normalize: bool = False) -> np.nd
     return _checked(partial(read_array, Path(source)), str(source), normalize)
 
 
-def _bare(video: str) -> str:
+def without_suffix(video: str) -> str:
     return video.rpartition(".")[0] if video.lower().endswith(VIDEO_SUFFIXES) else video
 
 
-def _aliases(names: Iterable[str]) -> dict[str, str]:
-    """Each name under itself and, where that is unambiguous, without its video suffix."""
+def _aliases(names: Iterable[str], by_file: bool) -> dict[str, list[str]]:
+    """What each name may be called: itself, or without its video suffix, or with `by_file` without its folders."""
     sharing: dict[str, list[str]] = {}
     for name in names:
-        sharing.setdefault(_bare(name), []).append(name)
-    exact = {name: name for group in sharing.values() for name in group}
-    return {bare: group[0] for bare, group in sharing.items() if len(group) == 1} | exact
+        last = name.rpartition("/")[2] if by_file else name
+        for alias in dict.fromkeys([without_suffix(name), last, without_suffix(last)]):
+            sharing.setdefault(alias, []).append(name)
+    return sharing | {name: [name] for group in sharing.values() for name in group}
+
+
+class Names:
+    """Finds the entry that an annotation's video id means."""
+
+    def __init__(self, names: Iterable[str], by_file: bool) -> None:
+        self._aliases, self._by_file = _aliases(names, by_file), by_file
+
+    def matches(self, video: str) -> list[str]:
+        """One name, or none, or several if the id is ambiguous."""
+        # An annotation may name a video by a longer path than the store does.
+        parts = video.replace("\\", "/").split("/") if self._by_file else [video]
+        tails = ("/".join(parts[first:]) for first in range(len(parts)))
+        for tail in (video, *tails):
+            found = self._aliases.get(tail) or self._aliases.get(without_suffix(tail), [])
+            if found := [
+                name
+                for name in found
+                if "/" not in video or f"/{without_suffix(video)}".endswith(f"/{without_suffix(name)}")
+            ]:
+                return found
+        return []
 
 
 class Features:
@@ -86,14 +112,27 @@ class Features:
     def __init__(self, paths: Sequence[str | Path], normalize: bool = False) -> None:
         self.streams = [open_stream(Path(path)) for path in paths]
         self.normalize = normalize
-        self._aliases = [_aliases(stream.names()) for stream in self.streams]
+        self._names = [Names(stream.names(), isinstance(stream, Store)) for stream in self.streams]
 
     def __str__(self) -> str:
         return " + ".join(str(stream.path) for stream in self.streams)
 
     def _entries(self, video: str) -> list[tuple[Stream, str]]:
-        names = (aliases.get(video) or aliases.get(_bare(video)) for aliases in self._aliases)
-        return [(stream, name) for stream, name in zip(self.streams, names) if name]
+        found = (names.matches(video) for names in self._names)
+        return [(stream, names[0]) for stream, names in zip(self.streams, found) if len(names) == 1]
+
+    def _stored(self, video: str) -> list[tuple[Store, str]]:
+        return [(stream, name) for stream, name in self._entries(video) if isinstance(stream, Store)]
+
+    def changes(self, video: str) -> np.ndarray | None:
+        """Where the picture jumps, if the store that holds the video's rows measured it."""
+        stored = self._stored(video) if len(self.streams) == 1 else []
+        return next((store.changes(name) for store, name in stored), None)
+
+    def file(self, video: str) -> Path | None:
+        """The video file that the rows were made from, if it is still there."""
+        files = (Path(store.origins[name][0]) for store, name in self._stored(video))
+        return next((file for file in files if file.is_file()), None)
 
     def __contains__(self, video: str) -> bool:
         return len(self._entries(video)) == len(self.streams)
@@ -109,10 +148,16 @@ class Features:
 
     def read(self, video: str) -> np.ndarray:
         """The video's rows as float32 (rows, width)."""
+        parts = self.parts(video)
+        return timeline.join(parts) if all(map(len, parts)) else min(parts, key=len)
+
+    def parts(self, video: str) -> list[np.ndarray]:
+        """The video's rows in each stream."""
         if video not in self:
-            raise InputError(f"{self}: no features for video {video}")
-        parts = [
+            several = max((names.matches(video) for names in self._names), key=len)
+            hint = f"; it could be {some(several)}, so name one" if len(several) > 1 else ""
+            raise InputError(f"{self}: no features for video {video}{hint}")
+        return [
             _checked(partial(stream.read, name), f"{stream.path}/{name}", self.normalize)
             for stream, name in self._entries(video)
         ]
-        return timeline.join(parts) if all(map(len, parts)) else min(parts, key=len)

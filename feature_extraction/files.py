@@ -2,14 +2,25 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import platformdirs
 
 from feature_extraction.errors import InputError
 
 MAX_TEXT_BYTES = 2**30
+PARTIAL = ".*.partial"
+# A file may change again within one tick of a coarse clock, so a younger one is always read.
+SETTLED_SECONDS = 3
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
 
 
 def read_text(path: Path) -> str:
@@ -29,12 +40,16 @@ def read_text(path: Path) -> str:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` if the block succeeds, so no reader sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    temporary = path.with_name(PARTIAL.replace("*", uuid.uuid4().hex))
     try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(temporary)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -50,3 +65,24 @@ def content_key(parts: Iterable[bytes | memoryview]) -> str:
     for part in parts:
         digest.update(hashlib.sha256(part).digest())
     return digest.hexdigest()[:32]
+
+
+def cache_folder(kind: str) -> Path:
+    return Path(os.environ.get("NLVL_CACHE") or platformdirs.user_cache_path("nlvl")) / kind
+
+
+def file_key(path: Path) -> str:
+    """A name for a file's content. The file is read again only if the system says that it was touched."""
+    require_file(path)
+    status = path.stat()
+    identity = (str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    memo = cache_folder("keys") / content_key([ascii(identity).encode()])
+    with suppress(OSError):
+        return memo.read_text()
+    settled = time.time() - status.st_ctime > SETTLED_SECONDS
+    with path.open("rb") as file:
+        key = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    if settled:
+        with suppress(OSError):
+            write_text(memo, key)
+    return key

@@ -9,6 +9,11 @@ import numpy as np
 SPARE_ROWS = 2
 
 
+def row_count(duration: float, seconds_per_row: float) -> int:
+    # Rounding first keeps a container's rounded clock from tipping a half one way or the other.
+    return max(1, int(round(duration / seconds_per_row, 2) + 0.5))
+
+
 def to_rows(seconds: np.ndarray, rows: int, duration: float) -> np.ndarray:
     """Times as fractional positions, from 0 at the first row's start to `rows` at the last row's end."""
     return seconds / duration * rows
@@ -21,6 +26,17 @@ def to_seconds(positions: np.ndarray, rows: int | np.ndarray, duration: float | 
     [0.0, 2.5, 10.0]
     """
     return positions.astype(np.float64) / rows * duration
+
+
+def clock(seconds: float, decimals: int = 1) -> str:
+    """
+    >>> clock(59.96), clock(3725.0, decimals=0)
+    ('1:00.0', '1:02:05')
+    """
+    whole, fraction = divmod(round(seconds * 10**decimals), 10**decimals)
+    hours, minutes = divmod(whole // 60, 60)
+    head = f"{hours}:{minutes:02}" if hours else str(minutes)
+    return f"{head}:{whole % 60:02}" + (f".{fraction:0{decimals}}" if decimals else "")
 
 
 def resample(features: np.ndarray, rows: int) -> np.ndarray:

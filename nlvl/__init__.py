@@ -5,11 +5,17 @@ from typing import Any
 
 from feature_extraction.errors import InputError
 
-__all__ = ["InputError", "Localizer", "Moment"]
+__all__ = ["Chapter", "Chapterer", "InputError", "Localizer", "Moment"]
+_HOMES = {
+    "Chapter": "chapters.formats",
+    "Chapterer": "chaptering",
+    "Localizer": "localizer",
+    "Moment": "scoring.predictions",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that commands which need no network never import torch.
-    if name in __all__:
-        return getattr(import_module("nlvl.localizer"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"nlvl.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'nlvl' has no attribute {name!r}")

@@ -1,176 +1,146 @@
 """The public Python API. Every prediction, in training and evaluation too, is made here."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from feature_extraction import timeline
+from feature_extraction.encoders import DEFAULT, build_encoder
+from feature_extraction.encoders.devices import choose_device
+from feature_extraction.encoders.protocol import Encoder, Options
 from feature_extraction.errors import InputError
-from feature_extraction.features import Features, read_rows
-from nlvl.data.batches import collate
+from feature_extraction.sources import HeldRows, Source
+from nlvl.answers import Answering
+from nlvl.data.amount import Amount, parse_amount
 from nlvl.data.records import query_fault
+from nlvl.reading import Reader
+from nlvl.results import Answer, Moments, Video
 from nlvl.runs import Model
-from nlvl.scoring.predictions import Moment
-from nlvl.spans import nms
+from nlvl.search import choose_policy
+from nlvl.search.budget import Belief, Budget, Errand
+from nlvl.search.filling import fill, gap_cues
 
 BATCH_SIZE = 64
-# A span that the edge of a window may have cut short ranks below a whole one by this much evidence.
-CUT_SHORT_PENALTY = 2.0
+# The IoU that two moments may have: in the benchmarks' rankings, and where they should be separate occurrences.
+RANKED_OVERLAP, DISTINCT_OVERLAP = 0.5, 0.05
+
+Device = torch.device | str | None
 
 
-@dataclass(frozen=True)
-class Video:
-    """A video's rows, ready for one model to be asked about."""
-
-    rows: Tensor = field(repr=False)
-    duration: float
-
-
-class Answer(NamedTuple):
-    """Moments, best first, and how relevant each of `len(highlight)` equal clips of the video is, from 0 to 1."""
-
-    moments: list[Moment]
-    highlight: np.ndarray
-
-
-@dataclass
-class _Search:
-    """One query on one video, and what its windows have found so far."""
-
-    video: Video
-    query: str
-    windows_left: int
-    highlight: np.ndarray
-    spans: list[np.ndarray] = field(default_factory=list)
-    evidence: list[np.ndarray] = field(default_factory=list)
-
-
-class _Look(NamedTuple):
-    """One query on one window. `weight` is the window's share in the highlight of each of its rows."""
-
-    search: _Search
-    offset: int
-    rows: Tensor
-    weight: np.ndarray
-
-
-def default_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-class Localizer:
+class Localizer(Reader):
     """Finds sentences in videos. `encode` a video once, then `locate` in it as often as you like."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        super().__init__(**vars(Reader.of(model)))
 
     @classmethod
-    def load(cls, folder: str | Path, device: torch.device | str | None = None) -> Self:
-        return cls(Model.load(Path(folder), device or default_device()))
+    def load(cls, folder: str | Path, device: Device = None, weights: str | None = None) -> Self:
+        """A trained model. `weights` says where its video encoder's weights are now, if they have moved."""
+        return cls(Model.load(Path(folder), choose_device(device), weights).require("locate"))
+
+    @classmethod
+    def zero_shot(cls, encoder: str | Encoder = DEFAULT, device: Device = None) -> Self:
+        """No training: sentences are compared with frames by a video-text encoder."""
+        device = choose_device(device)
+        built = build_encoder(encoder, Options(device=str(device))) if isinstance(encoder, str) else encoder
+        return cls(Model.zero_shot(built, device))
 
     @property
     def threshold(self) -> float:
         """The score under which `locate` finds no match."""
         return self.model.calibration.threshold if self.model.calibration else 0.0
 
-    def encode(self, features: np.ndarray | str | Path, duration: float | None = None) -> Video:
-        """Take a video's features: an array (rows, width), or a .npy, .npz or .pt file.
+    def _partial(self, budget: Budget, preview: np.ndarray | None) -> Video:
+        """The video as far as `budget` has seen it."""
+        source, (seen, rows, changes) = budget.source, budget.so_far()
+        filled = self.model.shape.grid.fit(fill(seen, rows, source.count, preview), source.duration)
+        gaps = None if len(seen) == source.count else torch.from_numpy(gap_cues(seen, source.count, len(filled)))
+        return Video(torch.from_numpy(filled), source.duration, changes if changes.any() else None, gaps, source)
 
-        `duration`, in seconds, may be left out if the model was trained with `dataset.seconds_per_row` or on a store.
-        """
-        record = self.model.features
-        return self._video(read_rows(features, record.normalize), duration, "features")
-
-    def encode_from(self, features: Features, video: str, duration: float | None = None) -> Video:
-        """Take one video of a store, or of any other set of features."""
-        self.model.features.require(features.provenance, str(features))
-        return self._video(features.read(video), duration or features.duration(video), f"features of {video}")
-
-    def _video(self, rows: np.ndarray, duration: float | None, what: str) -> Video:
-        shape = self.model.shape
-        if not len(rows) or not np.isfinite(rows).all():
-            raise InputError(f"the {what} are empty or not finite")
-        if rows.shape[1] != shape.feature_width:
-            raise InputError(f"the {what} are {rows.shape[1]} wide, but the model takes {shape.feature_width}")
-        duration = len(rows) * (self.model.features.seconds_per_row or 0) if duration is None else duration
-        if not 0 < duration < np.inf:
-            raise InputError(f"the {what} need a duration: the video's length in seconds")
-        return Video(torch.tensor(shape.grid.fit(rows, duration)), float(duration))
-
-    def locate(self, video: Video, query: str, top_k: int = 1, threshold: float | None = None) -> list[Moment]:
-        """The best moments, best first. An empty list means no match; `threshold=0` always answers."""
+    def locate(
+        self,
+        video: Video | Source,
+        query: str,
+        top_k: int = 1,
+        threshold: float | None = None,
+        policy: str | None = None,
+        budget: Amount | None = None,
+    ) -> Moments:
+        """Separate moments, best first. An empty list means no match; `threshold=0` always answers."""
         lowest = self.threshold if threshold is None else threshold
-        return [moment for moment in self.answer(video, query, top_k).moments if moment.score >= lowest]
+        answer = self.answer(video, query, top_k, policy, budget, DISTINCT_OVERLAP)
+        return Moments((moment for moment in answer.moments if moment.score >= lowest), answer)
 
-    def answer(self, video: Video, query: str, top_k: int = 5) -> Answer:
-        """The best moments, however low they score, and the highlight curve."""
-        return next(self.answer_many([(video, [query])], top_k))
+    def answer(
+        self,
+        video: Video | Source,
+        query: str,
+        top_k: int = 5,
+        policy: str | None = None,
+        budget: Amount | None = None,
+        overlap: float = RANKED_OVERLAP,
+    ) -> Answer:
+        """The best moments, however low they score, and the curves behind them."""
+        return next(self.answer_many([(video, [query])], top_k, policy=policy, budget=budget, overlap=overlap))
 
     def answer_many(
-        self, jobs: Iterable[tuple[Video, Sequence[str]]], top_k: int = 5, batch_size: int = BATCH_SIZE
+        self,
+        jobs: Iterable[tuple[Video | Source, Sequence[str]]],
+        top_k: int = 5,
+        batch_size: int = BATCH_SIZE,
+        policy: str | None = None,
+        budget: Amount | None = None,
+        overlap: float = RANKED_OVERLAP,
     ) -> Iterator[Answer]:
         """An answer for each query of each (video, queries), in order. Jobs are read only as they are needed."""
-        if top_k < 1 or batch_size < 1:
-            raise InputError("top_k and batch_size must be at least 1")
-        looks: list[_Look] = []
-        for look in self._looks(jobs, batch_size):
-            fits = not looks or self.model.network.takes_padding or len(look.rows) == len(looks[0].rows)
-            if len(looks) == batch_size or not fits:
-                yield from self._run(looks, top_k)
-                looks = []
-            looks.append(look)
-        if looks:
-            yield from self._run(looks, top_k)
+        answering = Answering(self.model, top_k, batch_size, overlap)
+        if policy is None and budget is None:
+            return answering((self.whole(video), queries) for video, queries in jobs)
+        if budget is None:
+            raise InputError(f"the policy {policy} needs a budget: a share of the clips such as 0.1, or a number")
+        parse_amount(budget)
+        choose_policy(policy, self.model.policies)
+        sources = ((_source(video), queries) for video, queries in jobs)
+        return (
+            self._search(answering, Budget(source, budget), policy, query) for source, qs in sources for query in qs
+        )
 
-    def _looks(self, jobs: Iterable[tuple[Video, Sequence[str]]], batch_size: int) -> Iterator[_Look]:
-        for video, queries in jobs:
-            count = len(video.rows)
-            windows = timeline.windows(count, self.model.shape.window or count)
-            views = [(offset, video.rows[offset : offset + len(weight)], weight) for offset, weight in windows]
-            waiting = iter(queries)
-            while group := list(islice(waiting, batch_size)):
-                if fault := next(filter(None, map(query_fault, group)), None):
-                    raise InputError(fault)
-                searches = [_Search(video, query, len(views), np.zeros(count, np.float32)) for query in group]
-                yield from (_Look(search, *view) for view in views for search in searches)
+    def _search(self, answering: Answering, budget: Budget, name: str | None, query: str) -> Answer:
+        if fault := query_fault(query):
+            raise InputError(fault)
+        model, source, policy = self.model, budget.source, choose_policy(name, self.model.policies)
+        # Only a model that compares rows with the sentence itself can read a preview.
+        wanted = policy.takes_preview and model.shape.text.kind == "tower" and budget.left < source.count
+        preview = source.preview() if wanted else None
+        latest: dict[int, Answer] = {}
 
-    def _run(self, looks: list[_Look], top_k: int) -> Iterator[Answer]:
-        """Pass one batch through the network, and answer the searches that it completes."""
-        distinct = {id(look.rows): look.rows for look in looks}
-        index = {key: place for place, key in enumerate(distinct)}
-        tokens = self.model.text.tokens([look.search.query for look in looks])
-        batch = collate(list(distinct.values()), [index[id(look.rows)] for look in looks], tokens)
-        network = self.model.network
-        with torch.inference_mode():
-            proposals = network.propose(batch.to(next(network.parameters()).device))
-        spans, evidence, highlights = (part.float().cpu().numpy() for part in proposals)
-        for look, found, strength, highlight in zip(looks, *nms(spans, evidence, top_k), highlights):
-            search, offset, rows, weight = look
-            end = offset + len(rows)
-            if len(rows) < len(search.highlight):
-                cut = ((found[:, 0] < 1) & (offset > 0)) | (
-                    (found[:, 1] > len(rows) - 1) & (end < len(search.highlight))
-                )
-                strength = strength - CUT_SHORT_PENALTY * cut
-            search.spans.append(found.astype(np.float64) + offset)
-            search.evidence.append(strength)
-            search.highlight[offset:end] += highlight[: len(rows)] * weight
-            search.windows_left -= 1
-            if not search.windows_left:
-                yield self._finish(search, top_k)
+        def answer() -> Answer:
+            if budget.left not in latest:
+                latest[budget.left] = next(answering([(self._partial(budget, preview), [query])]))
+            return latest[budget.left]
 
-    def _finish(self, search: _Search, top_k: int) -> Answer:
-        spans, evidence = np.concatenate(search.spans), np.concatenate(search.evidence)
-        if len(search.spans) > 1:
-            (spans,), (evidence,) = nms(spans[None], evidence[None], top_k)
-        found = np.isfinite(evidence)
-        seconds = timeline.to_seconds(spans[found], len(search.highlight), search.video.duration)
-        scores = (self.model.calibration or np.exp)(evidence[found].astype(np.float64))
-        moments = [Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist())]
-        return Answer(moments, search.highlight.clip(0, 1))
+        def believe() -> Belief:
+            now = answer()
+            return Belief.of(now.starts, now.ends, now.highlight, source.count)
+
+        rng = np.random.default_rng([zlib.crc32(query.encode(errors="replace")), source.count])
+        policy.run(Errand(budget, believe, lambda rows: self._observe(rows, query), rng, preview is not None))
+        hops = [timeline.to_seconds(clips + 0.5, source.count, source.duration).tolist() for clips in budget.rounds]
+        return replace(answer(), hops=hops)
+
+    def _observe(self, rows: np.ndarray, query: str) -> tuple[torch.Tensor, torch.Tensor]:
+        network, device = self.model.network, self.model.device
+        _, sentence = network.sentences(self.model.text.tokens([query]).to(device))
+        return network.matcher.observe(torch.from_numpy(rows).to(device), sentence)[0].cpu(), sentence.cpu()
+
+
+def _source(video: Video | Source) -> Source:
+    if not isinstance(video, Video):
+        return video
+    return video.source or HeldRows(video.rows.cpu().numpy(), video.duration, video.changes)

@@ -2,17 +2,28 @@
 
 import numpy as np
 
+from feature_extraction.encoders.protocol import Options
+from feature_extraction.errors import InputError
 from feature_extraction.store import Provenance
+from feature_extraction.video import Frame
+
+SIDE = 40
 
 
 class MotionEncoder:
     """Describes each colour channel by its image moments. Enough for the demo's shapes, and not for real footage."""
 
-    def __init__(self, seconds_per_row: float = 1.0) -> None:
-        self.provenance = Provenance("motion", seconds_per_row)
+    frames, batch = 4, 64
+
+    def __init__(self, options: Options) -> None:
+        if options.weights or options.frames not in (None, self.frames):
+            raise InputError(f"the motion encoder has no weights, and takes {self.frames} frames per clip")
+        self.provenance = Provenance("motion", options.seconds_per_row or 1.0)
+
+    def prepare(self, frame: Frame) -> np.ndarray:
+        return frame.rgb((SIDE, SIDE))
 
     def encode(self, clips: np.ndarray) -> np.ndarray:
-        """uint8 RGB (clips, frames, height, width, 3) to float32 (clips, feature width)."""
         count, _, height, width, _ = clips.shape
         ends = clips[:, [0, -1]].transpose(0, 4, 1, 2, 3)
         ink = (ends > 127).reshape(count, 3, 2, -1).astype(np.float32)

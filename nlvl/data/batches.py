@@ -40,6 +40,7 @@ class Batch(Movable):
     video_of: tuple[int, ...]  # the same
     tokens: Tokens
     spans: Tensor | None = None  # (Q, 2) row positions of the answers, in training
+    gaps: Tensor | None = None  # (V, T, 2), where rows were filled in and not seen
 
 
 def pad(sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
@@ -49,7 +50,16 @@ def pad(sequences: Sequence[Tensor]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
     return pad_sequence(list(sequences), batch_first=True), mask, lengths
 
 
-def collate(videos: Sequence[Tensor], video_of: Sequence[int], tokens: Tokens, spans: Tensor | None = None) -> Batch:
+def collate(
+    videos: Sequence[Tensor],
+    video_of: Sequence[int],
+    tokens: Tokens,
+    spans: Tensor | None = None,
+    gaps: Sequence[Tensor | None] = (),
+) -> Batch:
     rows, mask, lengths = pad(videos)
     padded = min(lengths) < max(lengths)
-    return Batch(rows, mask if padded else None, lengths, torch.tensor(video_of), tuple(video_of), tokens, spans)
+    every = None
+    if any(one is not None for one in gaps):
+        every = pad([torch.zeros(length, 2) if one is None else one for one, length in zip(gaps, lengths)])[0]
+    return Batch(rows, mask if padded else None, lengths, torch.tensor(video_of), tuple(video_of), tokens, spans, every)

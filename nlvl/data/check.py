@@ -1,5 +1,6 @@
 """Finding what is wrong with a data set."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from feature_extraction.errors import InputError, some
 from feature_extraction.features import Features
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.data.splits import SPLITS, split_files
+from nlvl.data.splits import SPLITS, only_annotations, split_files
 
 # A video with one of these cannot be shown to a network.
 FEATURE_FAULTS = ("missing_features", "unreadable_features", "empty_features", "non_finite_features", "wrong_width")
@@ -45,6 +46,7 @@ class Inspection:
     problems: list[Problem] = field(default_factory=list)
     row_counts: dict[str, int] = field(default_factory=dict)
     width: int | None = None
+    checksum: int = 0  # of the features
 
     def usable(self) -> list[Annotation]:
         """The rows that can be trained on."""
@@ -91,6 +93,8 @@ def check_files(
     files = []
     for path in paths:
         files += [file for split in SPLITS for file in split_files(path, split)] if path.is_dir() else [path]
+    if not files and (only := only_annotations(paths[0])):
+        files = [only]
     if not files:
         raise InputError(f"{paths[0]}: no annotation file's name ends in train, val or test")
     feature_paths = feature_paths or [path / "features" for path in paths if (path / "features").exists()][:1]
@@ -154,6 +158,7 @@ def _inspect_features(found: Inspection, features: Features, seconds_per_row: fl
         except InputError as error:
             note(video, "unreadable_features" if video in features else "missing_features", str(error))
             continue
+        found.checksum = zlib.crc32(array.data if array.size else b"", found.checksum)
         if not len(array):
             note(video, "empty_features", f"the features of {video} in {features} are empty")
         elif not (finite := np.isfinite(array).all(axis=1)).all():

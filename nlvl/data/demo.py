@@ -1,16 +1,16 @@
 """The demo's data: generated videos of moving shapes, with sentences that take both words and frames to place."""
 
 import json
+from fractions import Fraction
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from feature_extraction.encoders.motion import MotionEncoder
 from feature_extraction.files import write_text
-from feature_extraction.store import write_shard
+from feature_extraction.writing import write_video
 
-SIZE = 40
+SIZE, ZOOM = 40, 2
 FPS = 4
 RADIUS = 5
 COLOURS = ("red", "green", "blue")
@@ -50,13 +50,14 @@ def draw_video(rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[float, 
 
 
 def write_demo(root: Path, videos: dict[str, int], seed: int = 0) -> None:
-    """Write a data set with `videos[split]` videos in each split."""
-    rng, encoder, encoded = np.random.default_rng(seed), MotionEncoder(), []
+    """Write a data set of video files, with `videos[split]` in each split."""
+    rng = np.random.default_rng(seed)
     for split, count in videos.items():
         entries = {}
         for video in (f"{split}{number:03}" for number in range(count)):
             frames, spans, sentences = draw_video(rng)
             entries[video] = {"duration": len(frames) / FPS, "timestamps": spans, "sentences": sentences}
-            encoded.append((video, encoder.encode(frames.reshape(-1, FPS, SIZE, SIZE, 3)), len(frames) / FPS))
+            write_video(
+                root / "videos" / f"{video}.mp4", frames.repeat(ZOOM, axis=1).repeat(ZOOM, axis=2), Fraction(FPS)
+            )
         write_text(root / f"{split}.json", json.dumps(entries))
-    write_shard(root / "features", encoder.provenance, encoded)

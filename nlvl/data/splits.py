@@ -37,6 +37,16 @@ def find_split(root: Path, split: str) -> Path | None:
     return files[0] if files else None
 
 
+def only_annotations(root: Path) -> Path | None:
+    """The folder's one annotation file, whatever its name: its one table, or else its one file of another format."""
+    named = [
+        path for path in root.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith((".", "~$"))
+    ]
+    named = [path for path in named if not path.name.endswith(".info.json")]
+    files = [path for path in named if path.suffix.lower() in (".csv", ".tsv")] or named
+    return files[0] if len(files) == 1 else None
+
+
 def carve(videos: Iterable[str], share: float) -> set[str]:
     """Choose videos to hold out, by a hash of their ids, so the choice depends on no seed and no order.
 

@@ -11,6 +11,9 @@ from pathlib import Path
 from feature_extraction.errors import InputError
 
 HEADER_WITHIN_LINES = 30
+# A spreadsheet takes text that starts with one of these for a formula, unless an apostrophe comes first.
+_FORMULA = "=+-@\t\r"
+_GUARD = re.compile(rf"^'(?=[{re.escape(_FORMULA)}])")
 
 # Each field's accepted names, the most specific first.
 _NAMES = {
@@ -22,6 +25,7 @@ _NAMES = {
     "duration": ("videoduration", "videolength", "duration", "length"),
     "windows": ("relevantwindows",),
 }
+_SEARCH_NAMES = {"search": ("searchid",), "step": ("stepid",), "time": ("time",), "action": ("targetaction",)}
 
 
 @lru_cache(maxsize=64)
@@ -32,7 +36,8 @@ def fields_of(names: tuple[str, ...]) -> dict[str, list[int]]:
     {'video': [0], 'start': [2]}
     """
     plain = [re.sub(r"[(\[]\s*s(ec(ond)?s?)?\s*[)\]]|[\W_]", "", name.lower()) for name in names]
-    chosen = {field: next((name for name in accepted if name in plain), None) for field, accepted in _NAMES.items()}
+    known = _NAMES | _SEARCH_NAMES if "searchid" in plain else _NAMES
+    chosen = {field: next((name for name in accepted if name in plain), None) for field, accepted in known.items()}
     return {field: [i for i, name in enumerate(plain) if name == best] for field, best in chosen.items() if best}
 
 
@@ -50,7 +55,7 @@ def _records(lines: Iterable[str], path: Path, separator: str, skipped: int) -> 
     line = skipped + 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            yield line, [_GUARD.sub("", cell.strip()) for cell in cells]
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f'{path}:{line}: broken quoting ({error}); write a " inside a quoted cell as ""') from error
@@ -74,3 +79,18 @@ def read_table(text: str, path: Path, header: tuple[int, str]) -> Iterator[tuple
             raise InputError(f"{path}:{line}: more cells than the header has; quote text that holds {separator!r}")
         if any(cells) and cells != names:
             yield line, {field: cells[place] for field, (place,) in columns.items() if place < len(cells)}
+
+
+def table_text(rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which text stays text.
+
+    >>> table_text([["=1+1", -2]])
+    "'=1+1,-2\\n"
+    """
+    text = io.StringIO()
+    guarded = (
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple(_FORMULA)) else cell for cell in row]
+        for row in rows
+    )
+    csv.writer(text, lineterminator="\n").writerows(guarded)
+    return text.getvalue()

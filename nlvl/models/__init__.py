@@ -4,17 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from feature_extraction.errors import InputError
-from nlvl.models.network import Shape, SpanNetwork
+from nlvl.models.network import Shape
 from nlvl.models.plus import VSLNetPlus
+from nlvl.models.s2vt import S2VT, S2VTSettings
 from nlvl.models.scorer import PlusSettings
+from nlvl.models.steps import StepNetwork, StepsSettings
 from nlvl.models.vslnet import VSLNet, VSLNetSettings
+from nlvl.models.zero_shot import ZeroShotSettings
 
-Settings = VSLNetSettings | PlusSettings
+Settings = VSLNetSettings | PlusSettings | StepsSettings | S2VTSettings | ZeroShotSettings
 
+# The models that can be trained.
 MODELS: dict[str, tuple[type[Any], type[Any]]] = {
     "vslbase": (VSLNetSettings, VSLNet),
     "vslnet": (VSLNetSettings, VSLNet),
     "vslnet_plus": (PlusSettings, VSLNetPlus),
+    "steps": (StepsSettings, StepNetwork),
+    "s2vt": (S2VTSettings, S2VT),
 }
 
 
@@ -28,5 +34,5 @@ def network_type(settings: Settings) -> type[Any]:
     return MODELS[settings.name][1]
 
 
-def build_network(settings: Settings, shape: Shape) -> SpanNetwork:
+def build_network(settings: Settings, shape: Shape) -> Any:
     return network_type(settings)(settings, shape)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nlvl.models.matching import VIEWS
+from nlvl.models.matching import ROW_VIEWS, VIEWS
 
 CHANGE_REACHES = (1, 2, 4, 8)
 POSITION_CUES = 12
 VIDEO_CUES = 2 * len(CHANGE_REACHES) + 1
+STEP_CUES = VIDEO_CUES + 2 * len(CHANGE_REACHES) + 10
 QUERY_CUES = VIEWS + 4
 
 
@@ -60,6 +61,16 @@ def video_cues(rows: Tensor, views: Tensor) -> Tensor:
     """(V, T, VIDEO_CUES): where the video changes, in looks and in meaning, and how much each row is about anything."""
     inside = views[:, :, 0]
     return torch.cat([2 * _continuity(rows), 2 * _continuity(inside), inside.norm(dim=2, keepdim=True)], dim=2)
+
+
+def step_cues(rows: Tensor, views: Tensor) -> Tensor:
+    """(V, T, STEP_CUES): `video_cues`, and whether a row's step is rather the one it is early in, late in or before."""
+    local = views[:, :, :ROW_VIEWS]
+    first, second = torch.triu_indices(ROW_VIEWS, ROW_VIEWS, 1, device=rows.device)
+    units = F.normalize(local, dim=3)
+    agreement = (units @ units.mT)[..., first, second]
+    early, late = (2 * _continuity(local[:, :, view]) for view in (1, 2))
+    return torch.cat([video_cues(rows, views), early, late, 2 * agreement], dim=2)
 
 
 def query_cues(rows: Tensor, views: Tensor, sentences: Tensor, by_video: ByVideo) -> Tensor:

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 ROW_VIEWS = 5
 # The last view is the whole video's: what its sentences are about.
 VIEWS = ROW_VIEWS + 1
+OBSERVED = ROW_VIEWS
 SENTENCE_WIDTH = 128
 # In a video of this many rows, half of the mean row is taken for scenery. In a short one, the mean is the action.
 SCENERY_ROWS = 30
@@ -69,6 +70,11 @@ class Matcher(nn.Module):
         x = (rows - self.row_mean) / self.row_scale
         mean = x.mean(dim=-2, keepdim=True)
         return x - scenery_share(x.shape[-2]) * mean, unit(mean)
+
+    def observe(self, rows: Tensor, sentences: Tensor, row_map: Tensor | None = None) -> Tensor:
+        """(Q, T, OBSERVED): how rows (T, width), each taken alone, match whitened sentences (Q, sentence width)."""
+        views = unit((rows - self.row_mean) / self.row_scale) @ (self.row_map if row_map is None else row_map)
+        return 4 * torch.einsum("tvw,qw->qtv", views.unflatten(1, (ROW_VIEWS, -1)), sentences) * self.gain[:ROW_VIEWS]
 
     @staticmethod
     def damp(x: Tensor) -> Tensor:

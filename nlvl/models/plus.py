@@ -1,6 +1,6 @@
 """`vslnet_plus`, the default model: one closed-form match, read by a few scorers that are averaged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from nlvl.models.matching import Maps, Matcher
 from nlvl.models.network import Proposals, Shape, SpanNetwork
 from nlvl.models.queries import SentenceVector
 from nlvl.models.scorer import Inputs, Outputs, PlusSettings, Scorer
+from nlvl.models.zero_shot import ZeroShot
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class VSLNetPlus(SpanNetwork):
         self.sentence = SentenceVector(shape.text)
         self.matcher = Matcher(shape.feature_width, shape.text.width)
         self.scorers = nn.ModuleList(Scorer(settings, shape) for _ in range(shape.scorers))
+        self.zero_shot = ZeroShot(settings, shape) if shape.text.kind == "tower" else None
 
     def sentences(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Queries as the scorers take them, and as the closed-form match does."""
@@ -44,16 +46,12 @@ class VSLNetPlus(SpanNetwork):
         by_video = cues.ByVideo(batch.video_of, len(rows), rows.device)
         standardized, whitened = self.sentences(batch.tokens)
         found = cues.video_cues(rows, views), cues.query_cues(rows, views, whitened, by_video)
+        start = self.zero_shot(replace(batch, rows=seen)) if self.zero_shot else None
         rows = rows + handicap.noise if handicap and not self.settings.blind else rows
-        inputs = Inputs(rows, standardized, *found, batch.video, by_video)
+        inputs = Inputs(rows, standardized, *found, batch.video, by_video, batch.gaps, start)
         allowed = handicap.use_learned if handicap else batch.video.new_ones(len(self.scorers), len(batch.video)).bool()
         return [scorer(inputs, use & self.settings.learned_match) for scorer, use in zip(self.scorers, allowed)]
 
     def propose(self, batch: Batch) -> Proposals:
-        """A span's score is the log odds that the sentence happens at all, plus the log of its expected overlap."""
         out = Outputs(*(sum(others, first) / len(self.scorers) for first, *others in zip(*self(batch))))
-        first, last, scores = span_table.candidates(out.table)
-        start, end = first + out.shifts[..., 0].gather(1, first), last + 1 + out.shifts[..., 1].gather(1, last)
-        spans = torch.stack([start, end], dim=2).clamp(0, batch.rows.shape[1])
-        fit = span_table.log_expected_overlap(spans, scores) if self.settings.expected_iou else scores.log_softmax(1)
-        return Proposals(spans, out.table.flatten(1).logsumexp(dim=1, keepdim=True) + fit, out.highlight.sigmoid())
+        return span_table.propose(out.table, out.highlight, out.shifts, self.settings.expected_iou)

@@ -17,11 +17,11 @@ WORD_SCALE = 0.4  # the spread of GloVe's numbers, at which learned vectors star
 
 @dataclass(frozen=True)
 class TextShape:
-    """What a query encoder hands over. `kind` is words, glove or transformers."""
+    """What a query encoder hands over. `kind` is words, glove, transformers or tower."""
 
     kind: str
     width: int
-    words: int = 0
+    words: int = 0  # for a tower, the number of background sentences
     characters: int = 0
     character_width: int = 0
 
@@ -59,7 +59,9 @@ class WordEmbedding(nn.Module):
 
     def __init__(self, shape: TextShape, width: int, dropout: float) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(torch.randn(shape.words, shape.width) * WORD_SCALE, shape.kind == "words")
+        self.vectors = nn.Parameter(
+            torch.randn(0 if shape.kind == "tower" else shape.words, shape.width) * WORD_SCALE, shape.kind == "words"
+        )
         self.unknown = nn.Parameter(torch.zeros(1, shape.width))
         self.spelling = Spelling(shape.characters, shape.character_width, dropout)
         self.dropout = Dropout(dropout)
@@ -92,7 +94,9 @@ class SentenceVector(nn.Module):
 
     def __init__(self, shape: TextShape) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(torch.randn(shape.words, shape.width), requires_grad=False)
+        self.vectors = nn.Parameter(
+            torch.randn(0 if shape.kind == "tower" else shape.words, shape.width), requires_grad=False
+        )
         self.vectors[:RESERVED] = 0
 
     def forward(self, tokens: Tokens) -> Tensor:
@@ -101,4 +105,4 @@ class SentenceVector(nn.Module):
 
 
 def query_embedding(shape: TextShape, width: int, dropout: float) -> nn.Module:
-    return (VectorEmbedding if shape.kind == "transformers" else WordEmbedding)(shape, width, dropout)
+    return (WordEmbedding if shape.kind in ("words", "glove") else VectorEmbedding)(shape, width, dropout)

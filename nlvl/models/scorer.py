@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from feature_extraction.errors import InputError
-from nlvl.models import cues, span_table
+from nlvl.models import cues, span_table, zero_shot
 from nlvl.models.layers import ConvBlock, Dropout, layer_norm
 from nlvl.models.network import Shape
 from nlvl.models.pyramid import Pyramid
@@ -53,6 +53,8 @@ class Inputs(NamedTuple):
     query_cues: Tensor
     video: Tensor  # (Q,) index into V
     by_video: cues.ByVideo
+    gaps: Tensor | None
+    start: zero_shot.Reading | None  # what the features say with no training
 
 
 class Outputs(NamedTuple):
@@ -91,6 +93,15 @@ class Scorer(nn.Module):
         self.absent = nn.Parameter(torch.tensor(3.0))
         nn.init.zeros_(self.length_prior.weight)
         nn.init.zeros_(self.direct.weight)
+        self.from_gaps = nn.Linear(2, 2 * head, bias=False) if shape.budgeted else None
+        if self.from_gaps:
+            nn.init.zeros_(self.from_gaps.weight)
+        if shape.text.kind == "tower":
+            # Untrained, the scorer adds nothing to the zero-shot reading.
+            self.from_start = nn.Linear(zero_shot.CUES, head, bias=False)
+            self.shared_prior = nn.Parameter(torch.zeros(span_table.LENGTH_BUMPS))
+            for parameter in (self.absent, *self.output[1].parameters()):
+                nn.init.zeros_(parameter)
 
     def embed(self, sentences: Tensor) -> Tensor:
         text = self.text(sentences)
@@ -112,10 +123,19 @@ class Scorer(nn.Module):
         h = self.from_matches(torch.cat([inputs.query_cues, learned * use_learned[:, None, None]], dim=2))
         h = h + self.from_video_cues(inputs.video_cues).index_select(0, inputs.video) + shift
         h = torch.addcmul(h, contexts.index_select(0, inputs.video + videos * use_learned), 1 + scale)
+        if inputs.start:
+            h = h + self.from_start(inputs.start.cues)
+        if self.from_gaps and inputs.gaps is not None:
+            trust, mark = self.from_gaps(inputs.gaps).index_select(0, inputs.video).chunk(2, dim=2)
+            h = torch.addcmul(h + mark, h, trust)
         out = self.output(self.pyramid(h)).float()
         with torch.autocast(device.type, enabled=False):
             start, end, highlight, inside, *shifts = out.permute(2, 0, 1).contiguous()
             inside = inside + highlight + DIRECT_GAIN * self.direct(inputs.query_cues.float()).squeeze(2)
             longest = min(self.longest_span or length, length)
-            table = span_table.span_table(start - self.absent, end, inside, self.length_prior(text.float()), longest)
+            prior = self.length_prior(text.float())
+            if inputs.start:
+                prior, highlight = prior + DIRECT_GAIN * self.shared_prior, highlight + inputs.start.highlight
+            table = span_table.span_table(start - self.absent, end, inside, prior, longest)
+            table = table + inputs.start.table if inputs.start else table
         return Outputs(table, highlight, 0.49 * torch.stack(shifts, dim=2).tanh() * self.settings.sub_row, rows)

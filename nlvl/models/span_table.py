@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlvl.models.network import Proposals
+
 IMPOSSIBLE = -1e4
 LENGTH_BUMPS = 12
 LIKELIEST = 256
@@ -58,3 +60,21 @@ def log_expected_overlap(spans: Tensor, scores: Tensor) -> Tensor:
         passing = (overlap * 5).sub_(3).clamp_(0, 1)
         values.append(overlap.add_(passing, alpha=0.5) @ weights)
     return (torch.stack(values) / 1.5).log().masked_fill(scores.isinf(), -torch.inf)
+
+
+def propose(table: Tensor, highlight: Tensor, shifts: Tensor | None = None, expected_iou: bool = True) -> Proposals:
+    """A span's score is the log odds that the sentence happens at all, plus the log of its expected overlap."""
+    _, count, longest = table.shape
+    first, last, scores = candidates(table)
+    spans = torch.stack([first, last + 1], dim=2).float()
+    if shifts is not None:
+        spans = (spans + shifts.gather(1, torch.stack([first, last], dim=2))).clamp(0, count)
+    fit = log_expected_overlap(spans, scores) if expected_iou else scores.log_softmax(dim=1)
+    top = scores[:, :1]
+    # The floor keeps clear of denormal numbers, which are slow.
+    weights = (table - top[..., None]).clamp_(min=-50).exp_()
+    # Read with rows one place shorter, the padded table has the spans that end on one row in one column.
+    skewed = F.pad(weights.mT, (0, longest)).flatten(1)[:, : longest * (count + longest - 1)]
+    bounds = torch.stack([weights.sum(dim=2), skewed.unflatten(1, (longest, -1)).sum(dim=1)[:, :count]], dim=2)
+    total = bounds[..., 0].sum(dim=1, keepdim=True)
+    return Proposals(spans, top + total.log() + fit, highlight.sigmoid(), bounds / total[..., None])

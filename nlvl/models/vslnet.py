@@ -112,4 +112,4 @@ class VSLNet(SpanNetwork):
             highlight = start.exp().cumsum(dim=1) * end.exp().flip(1).cumsum(dim=1).flip(1)
         else:
             highlight = logits.highlight.float().sigmoid()
-        return Proposals(spans.float(), scores, highlight.clamp(max=1))
+        return Proposals(spans.float(), scores, highlight.clamp(max=1), torch.stack([start, end], dim=2).exp())

@@ -1,6 +1,6 @@
 """Recall, mean IoU and mean average precision, in percent, with intervals from a bootstrap over videos."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -31,13 +31,13 @@ class Scores:
 
 
 def score(rows: Sequence[Annotation], predictions: Predictions, *, intervals: bool = True) -> Scores:
-    figures = per_query(rows, predictions)
-    return Scores(
-        {name: float(values.mean()) for name, values in figures.items()},
-        bootstrap(figures, [row.video for row in rows]) if intervals else {},
-        scored=sum(bool(predictions.get(row.qid) and row.usable_spans) for row in rows),
-        total=len(rows),
-    )
+    scored = sum(bool(predictions.get(row.qid) and row.usable_spans) for row in rows)
+    return summarize(per_query(rows, predictions), [row.video for row in rows], scored, intervals)
+
+
+def summarize(figures: dict[str, np.ndarray], videos: Sequence[str], scored: int, intervals: bool) -> Scores:
+    means = {name: float(values.mean()) for name, values in figures.items()}
+    return Scores(means, bootstrap(figures, videos) if intervals else {}, scored, len(videos))
 
 
 def per_query(rows: Sequence[Annotation], predictions: Predictions) -> dict[str, np.ndarray]:
@@ -79,14 +79,41 @@ def average_precision(overlaps: np.ndarray) -> np.ndarray:
     return (envelope * hits).sum(axis=2) / truths
 
 
-def bootstrap(figures: dict[str, np.ndarray], videos: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """95% intervals of each mean. Whole videos are resampled, because a video's queries succeed and fail together."""
+def resampled(figures: Iterable[np.ndarray], videos: Sequence[str]) -> np.ndarray:
+    """(RESAMPLES, figures): their sums. Whole videos are drawn, since a video's queries succeed and fail together."""
     _, video_of = np.unique(videos, return_inverse=True)
-    totals = np.stack([np.bincount(video_of, values) for values in (*figures.values(), None)], axis=1)
+    totals = np.stack([np.bincount(video_of, values) for values in figures], axis=1)
     rng, count = np.random.default_rng(0), len(totals)
-    sums = np.stack([np.bincount(rng.integers(count, size=count), minlength=count) @ totals for _ in range(RESAMPLES)])
+    return np.stack([np.bincount(rng.integers(count, size=count), minlength=count) @ totals for _ in range(RESAMPLES)])
+
+
+def bootstrap(figures: dict[str, np.ndarray], videos: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """95% intervals of each mean."""
+    sums = resampled([*figures.values(), np.ones(len(videos))], videos)
     low, high = np.percentile(sums[:, :-1] / sums[:, -1:], [2.5, 97.5], axis=0).tolist()
     return dict(zip(figures, zip(low, high)))
+
+
+def paired_test(differences: np.ndarray, videos: Sequence[str]) -> dict[str, Any]:
+    """The mean difference between two systems on the same queries, its interval, and a two-sided p-value.
+
+    The p-value is how often a difference as large arises when each video's sign is flipped at random.
+    """
+    totals = np.bincount(np.unique(videos, return_inverse=True)[1], differences)
+    rng = np.random.default_rng(0)
+    as_large = sum(abs(rng.choice([-1, 1], len(totals)) @ totals) >= abs(totals.sum()) - 1e-9 for _ in range(RESAMPLES))
+    interval = bootstrap({"": differences}, videos)[""]
+    return {"difference": float(differences.mean()), "ci95": interval, "p": float(as_large + 1) / (RESAMPLES + 1)}
+
+
+def metric_label(name: str) -> str:
+    """
+    >>> [metric_label(name) for name in ("r1@0.5", "miou", "map@0.5", "cider", "recall")]
+    ['R1@0.5', 'mIoU', 'mAP@0.5', 'CIDEr', 'recall']
+    """
+    kind, at, rest = name.partition("@")
+    spellings = {"miou": "mIoU", "map": "mAP", "cider": "CIDEr", "precision": "precision", "recall": "recall"}
+    return spellings.get(kind, kind.upper()) + at + rest
 
 
 def auroc(positives: np.ndarray, negatives: np.ndarray) -> float:

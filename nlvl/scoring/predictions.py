@@ -48,9 +48,12 @@ def _moment(window: object, where: str) -> Moment:
     return Moment(*parse_span(window[:2], where), parse_seconds(window[2], where, "score") if window[2:] else 0.0)
 
 
-def write_predictions(path: Path, rows: Sequence[Annotation], predictions: Predictions) -> None:
+def write_predictions(
+    path: Path, rows: Sequence[Annotation], predictions: Predictions, hops: Mapping[str, object] | None = None
+) -> None:
     entries = (
         {"qid": row.qid, "query": row.query, "vid": row.video, "pred_relevant_windows": predictions[row.qid]}
+        | ({"hops": hops[row.qid]} if hops else {})
         for row in rows
         if row.qid in predictions
     )

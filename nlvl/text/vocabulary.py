@@ -1,6 +1,7 @@
 """Queries as word and character ids."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
@@ -33,6 +34,11 @@ class Vocabulary:
 
     def save(self, folder: Path) -> None:
         write_text(folder / FILE, json.dumps({"words": list(self.words), "characters": list(self.characters)}))
+
+    def sentences(self, ids: Iterable[Iterable[int]]) -> list[str]:
+        known = list(self.words)
+        joined = (" ".join(known[index - RESERVED] for index in sentence) for sentence in ids)
+        return [re.sub(r" ?([-'/]) ?| ([,.;:!?)%])|(\() ", r"\1\2\3", sentence) for sentence in joined]
 
     def preload(self, queries: Sequence[str]) -> None:
         """Looking words up costs too little to do ahead."""

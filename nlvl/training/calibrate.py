@@ -8,8 +8,9 @@ import torch
 
 from feature_extraction import timeline
 from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.evaluation import VideoSource
-from nlvl.localizer import Localizer, Video
+from nlvl.evaluation.data import VideoSource
+from nlvl.localizer import Localizer
+from nlvl.results import Video
 from nlvl.scoring.calibration import Calibration, fit_calibration
 
 MOST_VIDEOS = 500

@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING
 
 from feature_extraction.errors import InputError
+from nlvl.data.searches import read_searches
 from nlvl.models import MODELS
 from nlvl.models.scorer import PlusSettings
+from nlvl.search import LEARNED
 
 
 @dataclass
@@ -17,6 +20,10 @@ class DatasetConfig:
     name: str = "custom"
     root: str = MISSING
     features: Any = None
+    videos: str | None = None
+    encoder: str | None = None
+    weights: str | None = None
+    transcripts: str | None = None
     normalize: bool = False
     seconds_per_row: float | None = None
     train: str | None = None
@@ -56,7 +63,7 @@ class RecipeConfig:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            above_zero = name in ("lr", "batch_size", "queries_per_video")
+            above_zero = name in ("lr", "batch_size", "queries_per_video", "blur")
             if not 0 <= value < (1 if name == "beta2" else math.inf) or (above_zero and not value):
                 raise InputError(f"recipe.{name} cannot be {value}")
 
@@ -83,9 +90,51 @@ class PlusRecipeConfig(RecipeConfig):
 
 
 @dataclass
+class StepsRecipeConfig(RecipeConfig):
+    lr: float = 4e-3
+    warmup: float = 0.08
+    beta2: float = 0.98
+    weight_decay: float = 0.05
+    batch_size: int = 6
+    highlight_weight: float = 1.0
+    blur: float = 1.5
+    cut: float = 0.03
+    crop: float = 0.4
+    stretch: float = 0.2
+    mute: float = 0.15
+    learned_share: float = 0.5
+
+
+@dataclass
+class CaptionsRecipeConfig(RecipeConfig):
+    lr: float = 3e-3
+    warmup: float = 0.05
+    beta2: float = 0.98
+    batch_size: int = 32
+    crop: float = 0.3
+
+
+@dataclass
+class SearchConfig:
+    budgeted: bool = False
+    learn: list[str] = field(default_factory=list)
+    human: str | None = None
+    steps: int = 600
+
+    def __post_init__(self) -> None:
+        if set(self.learn) - LEARNED.keys() or self.steps < 1:
+            raise InputError(f"search.learn takes {', '.join(LEARNED)}, and search.steps must be 1 or more")
+        if self.human and not any(name.startswith("action_search") for name in self.learn):
+            raise InputError("search.human is read by search=action_search and search=action_search_stop")
+        if self.human:
+            read_searches(Path(self.human).expanduser())
+
+
+@dataclass
 class Config:
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
     text: TextConfig = field(default_factory=TextConfig)
+    search: SearchConfig = field(default_factory=SearchConfig)
     model: Any = MISSING
     recipe: Any = MISSING
     trainer: dict[str, Any] = field(default_factory=dict)
@@ -93,10 +142,17 @@ class Config:
     run_dir: str = MISSING
     init_from: str | None = None
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**32:
+            raise InputError("seed must be between 0 and 4294967295")
+        if (self.search.budgeted or self.search.learn) and not isinstance(self.model, PlusSettings):
+            raise InputError("search=... trains vslnet_plus; other localizers are searched as they are, with --budget")
+
 
 def register() -> None:
     store = ConfigStore.instance()
     store.store("schema", Config)
+    recipes = {"vslnet_plus": PlusRecipeConfig, "steps": StepsRecipeConfig, "s2vt": CaptionsRecipeConfig}
     for name, (settings, _) in MODELS.items():
-        recipe = PlusRecipeConfig() if settings is PlusSettings else PublishedRecipeConfig()
+        recipe = recipes.get(name, PublishedRecipeConfig)()
         store.store(name, {"model": settings(name), "recipe": recipe}, group="family", package="_global_")

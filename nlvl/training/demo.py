@@ -13,14 +13,14 @@ from nlvl.training.run import train
 log = logging.getLogger(__name__)
 
 VIDEOS = {"train": 160, "val": 20, "test": 40}
-OVERRIDES = ("text=words", "model.scorers=1")
+OVERRIDES = ("dataset.encoder=motion", "text=words", "model.scorers=1")
 
 
 def run_demo(out: Path | None) -> Evaluation:
     out = out or Path("runs") / f"demo-{datetime.now():%Y-%m-%d_%H-%M-%S}"
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty; choose another --out")
-    log.info("Drawing and encoding %d generated videos of moving shapes in %s", sum(VIDEOS.values()), out / "data")
+    log.info("Drawing %d generated videos of moving shapes in %s", sum(VIDEOS.values()), out / "data")
     write_demo(out / "data", VIDEOS)
     train(compose(OVERRIDES, root=out / "data", run_dir=out / "run"))
     return evaluate(out / "run")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,28 +10,59 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from feature_extraction.errors import InputError
-from feature_extraction.files import write_text
+from feature_extraction.files import PARTIAL, read_text, write_text
 from nlvl.runs import MODEL_FILE
 from nlvl.training.config import Config
 from nlvl.training.dataset import feature_paths
 
-SETTINGS_FILE, LOCK_FILE = "settings.yaml", ".lock"
+SETTINGS_FILE, LOCK_FILE, KEY_FILE = "settings.yaml", ".lock", ".data-key"
+CHECKPOINT_FILE, SUMMARY_FILE = "checkpoint.ckpt", "summary.json"
 HEADING = "# Repeat this run with: nlvl train --config-dir THIS_FOLDER --config-name settings\n"
+# Settings that leave the weights as they are, and so may change between a run and its resumption.
+INCIDENTAL = ("enable_progress_bar:", "memory_gb:")
 
 
-def require_free(folder: Path) -> None:
-    """A run may start in an empty folder, or in one that an unfinished run left."""
-    if (folder / MODEL_FILE).exists():
-        raise InputError(f"{folder}: holds a finished run; choose another run_dir")
+def _has_work(folder: Path) -> bool:
+    return (folder / MODEL_FILE).exists() or (folder / CHECKPOINT_FILE).exists()
+
+
+def _is_same_run(folder: Path, config: Config) -> bool:
+    def essential(settings: str) -> list[str]:
+        return [line for line in settings.splitlines() if not line.strip().startswith(INCIDENTAL)]
+
+    return (folder / SETTINGS_FILE).is_file() and essential(read_text(folder / SETTINGS_FILE)) == essential(
+        _settings(config)
+    )
+
+
+def require_free(folder: Path, config: Config) -> None:
+    """A run may use an empty folder, its own, or one whose run died before it had anything to keep."""
+    if _has_work(folder) and not _is_same_run(folder, config):
+        state = "a finished" if (folder / MODEL_FILE).exists() else "an unfinished"
+        raise InputError(f"{folder}: holds {state} run with other settings; choose another run_dir")
     settings = folder / SETTINGS_FILE
     if not folder.exists() or (settings.is_file() and settings.read_bytes().startswith(HEADING.strip().encode())):
         return
-    if folder.is_file() or any(entry.name != LOCK_FILE for entry in folder.iterdir()):
+    if folder.is_file() or any(entry.name != LOCK_FILE and not entry.match(PARTIAL) for entry in folder.iterdir()):
         raise InputError(f"{folder}: is not an empty folder; choose another run_dir")
 
 
+def require_same_data(folder: Path, key: str) -> None:
+    if _has_work(folder) and not ((folder / KEY_FILE).exists() and read_text(folder / KEY_FILE) == key):
+        raise InputError(f"{folder}: holds a run on annotations or features that have changed; choose another run_dir")
+
+
+def interrupted_twin(config: Config) -> Path | None:
+    """The newest folder beside `run_dir` in which a run with these settings stopped short."""
+    for checkpoint in sorted(Path(config.run_dir).parent.glob(f"*/{CHECKPOINT_FILE}"), reverse=True):
+        if _is_same_run(folder := checkpoint.parent, config) and not (folder / MODEL_FILE).exists():
+            with suppress(Timeout), FileLock(folder / LOCK_FILE, timeout=0):
+                return folder
+    return None
+
+
 @contextmanager
-def claim(folder: Path, config: Config) -> Iterator[None]:
+def claim(folder: Path, config: Config, data_key: str) -> Iterator[None]:
     """Hold the folder against other processes, with the run's settings written into it."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
@@ -39,8 +70,14 @@ def claim(folder: Path, config: Config) -> Iterator[None]:
             held.enter_context(FileLock(folder / LOCK_FILE, timeout=0))
         except Timeout as error:
             raise InputError(f"{folder}: another run is training here; choose another run_dir") from error
-        require_free(folder)
-        write_text(folder / SETTINGS_FILE, HEADING + _settings(config))
+        require_free(folder, config)
+        require_same_data(folder, data_key)
+        if (folder / MODEL_FILE).exists():
+            raise InputError(f"{folder}: another process has just finished this run")
+        for leftover in folder.glob(PARTIAL):
+            leftover.unlink()
+        write_text(folder / SETTINGS_FILE, _settings(config))
+        write_text(folder / KEY_FILE, data_key)
         yield
 
 
@@ -50,9 +87,11 @@ def _settings(config: Config) -> str:
     del values["run_dir"]
     dataset, text = values["dataset"], values["text"]
     dataset["features"] = feature_paths(config.dataset)
-    for section, key in ((dataset, "root"), (text, "glove"), (text, "model"), (values, "init_from")):
-        if section[key] and (path := Path(section[key]).expanduser()).exists():
+    paths = [(dataset, key) for key in ("root", "videos", "transcripts", "encoder", "weights")]
+    for section, key in (*paths, (text, "glove"), (text, "model"), (values, "init_from"), (values["search"], "human")):
+        named = key == "encoder" and "/" not in (section[key] or "")
+        if section[key] and not named and (path := Path(section[key]).expanduser()).exists():
             section[key] = str(path.absolute())
     # Every value is final, so none may be read as an interpolation.
     literal = json.loads(json.dumps(values).replace("${", r"\\${"))
-    return OmegaConf.to_yaml({"defaults": ["base", {"family": config.model.name}, "_self_"], **literal})
+    return HEADING + OmegaConf.to_yaml({"defaults": ["base", {"family": config.model.name}, "_self_"], **literal})

@@ -1,22 +1,18 @@
 """Hydra's side of `nlvl train`: overrides in, one run or a sweep out."""
 
-import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from feature_extraction.errors import InputError
+from nlvl.jobs import run_jobs
 from nlvl.runs import describe
 from nlvl.training import config, run
+from nlvl.training.folder import interrupted_twin
 
 
 def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:
@@ -30,37 +26,20 @@ def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:
     return typed
 
 
+def _train(values: DictConfig) -> dict[str, Any]:
+    typed, hydra_config = cast(config.Config, OmegaConf.to_object(values)), HydraConfig.get()
+    if hydra_config.mode == RunMode.MULTIRUN:
+        typed.run_dir = hydra_config.runtime.output_dir
+    elif OmegaConf.is_interpolation(values, "run_dir"):
+        # The default folder is named after the time, so the same command would not find its own run again.
+        typed.run_dir = str(interrupted_twin(typed) or typed.run_dir)
+    return run.train(typed)
+
+
 def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
-    """Run Hydra's command line, and return the summaries of the runs made in this process."""
-    summaries = []
-
-    @hydra.main(config_path="pkg://nlvl.conf", config_name="config", version_base="1.3")
-    def job(values: DictConfig) -> None:
-        typed = cast(config.Config, OmegaConf.to_object(values))
-        if HydraConfig.get().mode == RunMode.MULTIRUN:
-            typed.run_dir = HydraConfig.get().runtime.output_dir
-        summaries.append(run.train(typed))
-
+    """The summaries of the runs that `nlvl train` with these arguments makes."""
     config.register()
-    # Hydra reads its arguments from `sys.argv`, and prints errors itself unless this variable is set.
-    with (
-        patch.object(sys, "argv", ["nlvl train", *_with_earlier_model(arguments)]),
-        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-    ):
-        try:
-            job()
-        except MissingMandatoryValue as error:
-            raise InputError(f"{error.full_key} is not set; add {error.full_key}=... to the command") from error
-        except OverrideParseException as error:
-            example = "\"key='a, b'\""
-            raise InputError(
-                f"cannot read {error.override!r}; write key=value, quoting odd text as {example}"
-            ) from error
-        except (HydraException, OmegaConfBaseException) as error:
-            message = str(error).partition("Config search path")[0].partition("    full_key")[0].strip()
-            cause = str(error.__cause__ or "").partition("\n")[0]
-            raise InputError(f"{message}\n{cause}".strip()) from error
-    return summaries
+    return run_jobs("config", _with_earlier_model(arguments), _train)
 
 
 def _with_earlier_model(arguments: Sequence[str]) -> list[str]:

@@ -1,8 +1,8 @@
 """Training `vslnet_plus`. The grid, the batch shape and the number of epochs all follow from the data."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -17,10 +17,12 @@ from nlvl.models.network import Shape
 from nlvl.models.plus import Handicap, VSLNetPlus
 from nlvl.models.queries import TextShape
 from nlvl.models.scorer import PlusSettings
+from nlvl.scoring.metrics import per_query
 from nlvl.training import augment, ridge
 from nlvl.training.calibrate import calibrate
 from nlvl.training.config import PlusRecipeConfig
 from nlvl.training.dataset import Dataset
+from nlvl.training.masks import masked
 from nlvl.training.plus_loss import PlusBatch, plus_loss
 from nlvl.training.recipe import Recipe
 
@@ -84,7 +86,7 @@ class PlusRecipe(Recipe):
         self.parts = [part for video in self.whole for part in self._split(video)]
         if not fine_tuning:
             ridge.fit_scales(self.network.matcher, self._examples())
-        self._maps = ridge.fit_maps(self.network.matcher, self._examples())
+        self.maps = ridge.fit_maps(self.network.matcher, self._examples())
 
     def _moments(self, index: int, rows: list[Annotation]) -> _Video:
         spans = [self.positions(row, self.lengths[index]) for row in rows]
@@ -107,7 +109,7 @@ class PlusRecipe(Recipe):
         for video in tqdm(self.whole, "Fitting the closed-form match", delay=2, leave=False, disable=None):
             rows = self.rows(self.videos[video.number][0])
             sentences = self.network.sentence(self.model.text.tokens(video.queries).to(rows.device))
-            yield ridge.Example(rows * (not self.model.settings.blind), rows.new_tensor(video.spans), sentences)
+            yield ridge.Example(rows * (not self.network.settings.blind), rows.new_tensor(video.spans), sentences)
 
     def default_epochs(self) -> int:
         return max(FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / len(self)))
@@ -117,7 +119,7 @@ class PlusRecipe(Recipe):
         rows = sum(min(self.lengths[part.number], self._window) for part in self.parts)
         return min(len(self.parts), math.ceil(max(moments / self.config.batch_size, rows / ROWS_PER_BATCH)))
 
-    def batches(self, rng: np.random.Generator) -> Iterator[PlusBatch]:
+    def plan(self, rng: np.random.Generator) -> list[list[tuple[_Video, augment.Edit]]]:
         chances = self.config.cut, self.config.crop, self.config.stretch
         edits = [
             (part, augment.edit(self.lengths[part.number], part.spans, self._window, *chances, rng))
@@ -130,10 +132,12 @@ class PlusRecipe(Recipe):
         steps = np.arange(count + 1)
         cuts = np.searchsorted(moments, steps * moments[-1] / count, side="right")
         cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(edits) - count) + steps
-        for step in rng.permutation(count):
-            yield self._batch(edits[cuts[step] : cuts[step + 1]], rng)
+        return [edits[cuts[step] : cuts[step + 1]] for step in rng.permutation(count)]
 
-    def _batch(self, edits: list[tuple[_Video, augment.Edit]], rng: np.random.Generator) -> PlusBatch:
+    def samples(self, planned: list[tuple[_Video, augment.Edit]]) -> list[Annotation]:
+        return [row for part, _ in planned for row in self.videos[part.number] if row.query in part.queries]
+
+    def batch(self, edits: list[tuple[_Video, augment.Edit]], rng: np.random.Generator) -> PlusBatch:
         # Stretching every video of a batch to one length leaves nothing to pad.
         length = max(1, round(np.mean([edit.length for _, edit in edits])))
         length = length if length < 64 else round(length / 16) * 16
@@ -144,15 +148,18 @@ class PlusRecipe(Recipe):
                 video_of.append(place)
                 queries.append(query)
                 moments.append(spans)
+        gaps: tuple[Tensor, ...] = ()
+        if self.model.shape.budgeted:
+            videos, gaps = zip(*(masked(rows, rng) for rows in videos))  # type: ignore[assignment]
         padded = np.zeros((len(queries), max(1, *map(len, moments)), 2), np.float32)
         for own, spans in zip(padded, moments):
             own[: len(spans)] = np.reshape(spans, (-1, 2)) * length
         others = (self.sentences[at] for at in rng.integers(len(self.sentences), size=OTHER_SENTENCES))
         distinct = {query: at for at, query in enumerate(dict.fromkeys([*queries, *others]))}
         return PlusBatch(
-            collate(videos, video_of, self.model.text.tokens(queries), torch.from_numpy(padded)),
+            collate(videos, video_of, self.model.text.tokens(queries), torch.from_numpy(padded), gaps),
             Handicap(
-                tuple(self._maps(video.number) for video, _ in edits),
+                tuple(self.maps(video.number) for video, _ in edits),
                 torch.stack([self._noise(length, rng) for _ in edits]),
                 torch.from_numpy(rng.random((self.model.shape.scorers, len(queries))) < LEARNED_SHARE),
             ),
@@ -187,6 +194,10 @@ class PlusRecipe(Recipe):
 
     def loss(self, batch: PlusBatch) -> Tensor:
         return plus_loss(self.network, batch, self.config)
+
+    def margin(self, untrained: Mapping[str, Any]) -> float:
+        """About the standard error of a gain, so that the best of several validations is not mere luck."""
+        return float(per_query(self.data.val, untrained)["miou"].std() / 2 / math.sqrt(len(self.data.val)))
 
     def finish(self) -> None:
         self.model.calibration = calibrate(Localizer(self.model), self.data.val, self.video, self.sentences)

@@ -1,7 +1,6 @@
 """Training VSLBase and VSLNet as published."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch.nn import functional as F
 
 from feature_extraction.timeline import Grid
 from nlvl.data.batches import Batch, collate
+from nlvl.data.records import Annotation
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
 from nlvl.models.vslnet import VSLNetSettings
@@ -45,19 +45,22 @@ class PublishedRecipe(Recipe):
     def __len__(self) -> int:
         return math.ceil(len(self.data.train) / self.config.batch_size)
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+    def plan(self, rng: np.random.Generator) -> list[list[tuple[int, int]]]:
         size, together = self.config.batch_size, self.config.queries_per_video
-        groups = []
+        groups, plan = [], []
         for video, rows in enumerate(self.videos):
             order = rng.permutation(len(rows)).tolist()
             groups += [[(video, row) for row in order[i : i + together]] for i in range(0, len(order), together)]
         queries = [query for index in rng.permutation(len(groups)) for query in groups[index]]
         for first in range(0, len(queries), POOL * size):
             pool = sorted(queries[first : first + POOL * size], key=lambda query: self.lengths[query[0]])
-            for start in rng.permutation(np.arange(0, len(pool), size)):
-                yield self._batch(pool[start : start + size], rng)
+            plan += [pool[start : start + size] for start in rng.permutation(np.arange(0, len(pool), size))]
+        return plan
 
-    def _batch(self, queries: list[tuple[int, int]], rng: np.random.Generator) -> Batch:
+    def samples(self, planned: list[tuple[int, int]]) -> list[Annotation]:
+        return [self.videos[video][row] for video, row in planned]
+
+    def batch(self, queries: list[tuple[int, int]], rng: np.random.Generator) -> Batch:
         places: dict[int, int] = {}
         index = [places.setdefault(video, len(places)) for video, _ in queries]
         # A query that happens several times is taught one of its moments at a time.

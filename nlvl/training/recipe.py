@@ -1,7 +1,7 @@
 """What training needs to know about a family of models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any, ClassVar
 
@@ -12,29 +12,37 @@ from torch import Tensor
 from feature_extraction import timeline
 from nlvl.data.cache import TensorCache
 from nlvl.data.records import Annotation, by_video
-from nlvl.localizer import Video
+from nlvl.evaluation.spans import predict
+from nlvl.localizer import Localizer
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
+from nlvl.results import Video
 from nlvl.runs import Model
+from nlvl.scoring.metrics import score
 from nlvl.training.dataset import Dataset
 
 
 class Recipe(ABC):
-    """An epoch's batches, which depend on the seed and the epoch's number alone, and the loss on them."""
+    """An epoch's batches, the loss on them, and the validation. As it stands, it validates a localizer."""
 
     default_text: ClassVar[str]
+    metric: ClassVar[str] = "miou"  # the one that chooses the weights
 
-    def __init__(self, config: Any, model: Model, data: Dataset, cache: TensorCache, seed: int) -> None:
-        self.config, self.model, self.data, self.cache, self.seed = config, model, data, cache, seed
+    def __init__(self, config: Any, model: Model, data: Dataset, cache: TensorCache) -> None:
+        self.config, self.model, self.data, self.cache = config, model, data, cache
         self.videos = list(by_video(data.train).values())
         self.lengths = [model.shape.grid.rows(data.row_counts[row.video], row.duration or 0) for row, *_ in self.videos]
-        self.device = next(model.network.parameters()).device
-        self.epoch = 0
+        self.device = model.device
 
     @staticmethod
     @abstractmethod
     def shape(settings: Any, data: Dataset, text: TextShape) -> Shape:
         """What a new network takes from the data."""
+
+    @staticmethod
+    def texts(settings: Any, data: Dataset) -> list[str]:
+        """What a vocabulary is made from."""
+        return [row.query for row in data.train]
 
     def prepare(self, fine_tuning: bool) -> None:  # noqa: B027
         """Fit whatever is not learned by gradient."""
@@ -42,20 +50,37 @@ class Recipe(ABC):
     def finish(self) -> None:  # noqa: B027
         """Fit whatever needs the final weights."""
 
+    def margin(self, untrained: Mapping[str, Any]) -> float:
+        """For a network that starts from the zero-shot answers: by how much training must beat them to be kept."""
+        return 0.0
+
     @abstractmethod
     def default_epochs(self) -> int: ...
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """The length of every epoch's plan."""
 
     @abstractmethod
-    def batches(self, rng: np.random.Generator) -> Iterator[Any]: ...
+    def plan(self, rng: np.random.Generator) -> Sequence[Any]:
+        """What each batch of an epoch is to hold. Every device makes the same plan, and builds its own batches."""
+
+    @abstractmethod
+    def batch(self, planned: Any, rng: np.random.Generator) -> Any: ...
+
+    @abstractmethod
+    def samples(self, planned: Any) -> list[Annotation]:
+        """The rows that a batch was made from."""
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor: ...
 
-    def __iter__(self) -> Iterator[Any]:
-        yield from self.batches(np.random.default_rng([self.seed, self.epoch]))
+    def predict(self, rows: Sequence[Annotation]) -> Mapping[str, Any]:
+        """Predictions for some whole videos of the validation split."""
+        return predict(Localizer(self.model), rows, self.video)
+
+    def score(self, predictions: Mapping[str, Any]) -> dict[str, float]:
+        return score(self.data.val, predictions, intervals=False).values
 
     def rows(self, row: Annotation) -> Tensor:
         """The rows of the video that `row` is about, on the network's grid and its device."""
@@ -71,7 +96,7 @@ class Recipe(ABC):
             self.rows(row)
 
     def video(self, row: Annotation) -> Video:
-        return Video(self.rows(row), row.duration or 0)
+        return Video(self.rows(row), row.duration or 0, self.data.features.changes(row.video))
 
     @staticmethod
     def positions(row: Annotation, length: int) -> np.ndarray:

@@ -1,30 +1,42 @@
 """The LightningModule: optimization, validation, and keeping the best weights."""
 
+import math
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from feature_extraction.errors import InputError
-from nlvl.evaluation import predict
-from nlvl.localizer import Localizer
-from nlvl.scoring.metrics import score
-from nlvl.training.recipe import Recipe
+from feature_extraction.errors import InputError, some
+from nlvl.data.records import by_video
+from nlvl.training.devices import gather
+from nlvl.training.schedule import Schedule
 
 
-class SpanTask(pl.LightningModule):
-    def __init__(self, recipe: Recipe, select: bool) -> None:
+@dataclass
+class Progress:
+    """What a run has come to, beside its weights and its optimizer."""
+
+    epochs: int = 0
+    seconds: float = 0.0
+    losses: list[float] = field(default_factory=list)  # by epoch
+    curve: list[dict[str, float]] = field(default_factory=list)
+    chosen: dict[str, float] | None = None
+    to_beat: float = -math.inf
+    best: list[Tensor] = field(default_factory=list)
+
+
+class Task(pl.LightningModule):
+    def __init__(self, schedule: Schedule, select: bool) -> None:
         super().__init__()
-        self.recipe, self.select = recipe, select
-        self.network = recipe.model.network
+        self.schedule, self.recipe, self.select = schedule, schedule.recipe, select
+        self.network = self.recipe.model.network
         self.trainable = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self.curve: list[dict[str, float]] = []
-        self.chosen: dict[str, float] | None = None
-        self.training_seconds = 0.0
-        self._best: list[Tensor] = []
-        self._losses: list[Tensor] = []
+        self.progress = Progress()
+        self._losses: dict[int, Tensor] = {}
 
     def configure_optimizers(self) -> Any:
         config, steps = self.recipe.config, self.trainer.estimated_stepping_batches
@@ -49,48 +61,84 @@ class SpanTask(pl.LightningModule):
         elif gradient_clip_val:
             torch.nn.utils.clip_grad_norm_(self.trainable, gradient_clip_val, foreach=self.device.type != "mps")
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["progress"] = vars(self.progress)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.progress = Progress(**checkpoint["progress"])
+        self.schedule.epoch = self.progress.epochs
+
+    def on_train_start(self) -> None:
+        if self.select and not self.progress.epochs and getattr(self.network, "zero_shot", None):
+            self.network.eval()
+            margin = self.recipe.margin(self._validate(epoch=0)) if self.recipe.data.val else math.inf
+            self.progress.to_beat = max(self.progress.to_beat, 0) + margin
+            self.progress.best = [parameter.detach().clone() for parameter in self.trainable]
+            self.network.train()
+
     def on_train_epoch_start(self) -> None:
         if self.current_epoch + 1 == self.trainer.max_epochs:
             # The last weights are always candidates, whatever the interval.
             self.trainer.check_val_every_n_epoch = 1
         self._resumed = time.perf_counter()
 
-    def training_step(self, batch: Any) -> Tensor:
+    def training_step(self, numbered: tuple[int, Any]) -> Tensor:
+        number, batch = numbered
+        self.schedule.seed_step(number)
         loss = self.recipe.loss(batch)
-        self._losses.append(loss.detach())
+        if number >= len(self.recipe):
+            return loss * 0
+        self._losses[number] = loss.detach()
         return loss
 
-    def _log_loss(self) -> None:
+    def _check_losses(self) -> None:
         """The only place where training waits for the device."""
-        if self._losses:
-            loss = torch.stack(self._losses).mean()
-            self._losses.clear()
-            if not loss.isfinite():
-                raise InputError(f"the loss is not finite in epoch {self.current_epoch + 1}; try a lower recipe.lr")
-            self.log("train/loss", loss, prog_bar=True, batch_size=1)
-        self.training_seconds += time.perf_counter() - self._resumed
+        own = torch.stack(list(self._losses.values())).tolist() if self._losses else []
+        losses = dict(sorted(gather(dict(zip(self._losses, own))).items()))
+        self._losses.clear()
+        faulty = [number for number, loss in losses.items() if not math.isfinite(loss)]
+        if losses and (faulty or not all(parameter.isfinite().all() for parameter in self.trainable)):
+            rows = self.recipe.samples(self.schedule.plan()[faulty[0] if faulty else max(losses)])
+            kept = f"The checkpoint of epoch {self.progress.epochs} is kept. " if self.progress.epochs else ""
+            raise InputError(
+                f"the loss stopped being finite in epoch {self.current_epoch + 1}, on the batch of "
+                f"{some(f'{row.qid} (line {row.line})' for row in rows)} in {rows[0].file}. {kept}"
+                "Check these features, or try a lower recipe.lr"
+            )
+        if losses:
+            self.progress.losses[self.current_epoch :] = [sum(losses.values()) / len(losses)]
+            self.log("train/loss", self.progress.losses[-1], prog_bar=True, batch_size=1)
+        self.progress.seconds += time.perf_counter() - self._resumed
         self._resumed = time.perf_counter()
 
     def on_train_epoch_end(self) -> None:
-        self._log_loss()
-        self.recipe.epoch += 1
+        self._check_losses()
+        self.schedule.epoch = self.progress.epochs = self.current_epoch + 1
 
     def validation_step(self, _: Any) -> None:
         """One step scores the whole split, through the same code as `nlvl evaluate`."""
-        if self.trainer.sanity_checking:
-            return
-        self._log_loss()
-        rows = self.recipe.data.val
-        with torch.autocast(self.device.type, enabled=False):
-            values = score(rows, predict(Localizer(self.recipe.model), rows, self.recipe.video), intervals=False).values
-        rate = len(rows) / (time.perf_counter() - self._resumed)
-        for name, value in values.items():
-            self.log(f"val/{name}", value, prog_bar=name == "miou", batch_size=1)
-        self.curve.append({"epoch": self.current_epoch + 1, "time": time.time(), "queries_per_s": rate, **values})
-        if self.select and (self.chosen is None or values["miou"] >= self.chosen["miou"]):
-            self.chosen, self._best = self.curve[-1], [parameter.clone() for parameter in self.trainable]
-        self._resumed = time.perf_counter()
+        if not self.trainer.sanity_checking:
+            self._check_losses()
+            self._validate(self.current_epoch + 1)
+            for name, value in self.progress.curve[-1].items():
+                if name not in ("epoch", "time", "queries_per_s"):
+                    self.log(f"val/{name}", value, prog_bar=name == self.recipe.metric, batch_size=1)
+            self._resumed = time.perf_counter()
 
-    def on_train_end(self) -> None:
-        for parameter, best in zip(self.trainable, self._best):
+    def _validate(self, epoch: int) -> Mapping[str, Any]:
+        """Each video goes to one device, so each query is scored exactly once."""
+        recipe, progress, began = self.recipe, self.progress, time.perf_counter()
+        videos = list(by_video(recipe.data.val).values())[self.schedule.rank :: self.schedule.devices]
+        with torch.autocast(self.device.type, enabled=False), torch.inference_mode():
+            predictions = gather(recipe.predict([row for rows in videos for row in rows]))
+        values = recipe.score(predictions)
+        rate = len(recipe.data.val) / (time.perf_counter() - began)
+        progress.curve.append({"epoch": epoch, "time": time.time(), "queries_per_s": rate, **values})
+        if self.select and values[recipe.metric] >= progress.to_beat:
+            progress.chosen, progress.to_beat = progress.curve[-1], values[recipe.metric]
+            progress.best = [parameter.detach().clone() for parameter in self.trainable]
+        return predictions
+
+    def keep_best(self) -> None:
+        for parameter, best in zip(self.trainable, self.progress.best):
             parameter.data.copy_(best)

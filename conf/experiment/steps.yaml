@@ -1,0 +1,4 @@
+# @package _global_
+# Step boundaries, for nlvl chapters --model.
+defaults:
+  - override /model: steps

@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /family: s2vt

@@ -1,0 +1,2 @@
+budgeted: true
+learn: [action_search]

@@ -1,0 +1,2 @@
+budgeted: true
+learn: [action_search, action_search_stop, glimpse]

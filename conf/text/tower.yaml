@@ -1,0 +1,2 @@
+# The text tower of the video-text encoder that made the features.
+kind: tower

@@ -1,0 +1,1 @@
+"""Steps of a video: their boundaries, their titles, and mining them from subtitles."""

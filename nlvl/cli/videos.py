@@ -1,0 +1,200 @@
+"""The commands that take a video and answer about it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from feature_extraction.errors import InputError, some
+from nlvl.cli.options import (
+    CaptionerRun,
+    Device,
+    Duration,
+    EncoderName,
+    Json,
+    LocalizerRun,
+    Precision,
+    Weights,
+    require_path,
+)
+from nlvl.cli.output import print_found, print_json
+from nlvl.data.amount import parse_amount
+
+if TYPE_CHECKING:
+    from feature_extraction.encoders.protocol import Encoder
+    from nlvl.library import Found
+    from nlvl.localizer import Localizer
+
+
+def _encoder(
+    store: Path | None, name: str | None, weights: str | None, precision: str, device: str | None
+) -> "Encoder":
+    """The one that was named, or else the store's own, or else the default."""
+    from feature_extraction.encoders import DEFAULT, build_encoder, encoder_of
+    from feature_extraction.encoders.protocol import Options
+    from feature_extraction.store import provenance_of
+
+    options = Options(weights, precision=precision, device=device)
+    made = None if name or not store else provenance_of(store)
+    return encoder_of(made, weights, device) if made else build_encoder(name or DEFAULT, options)
+
+
+def _localizer(
+    path: Path | None, model: Path | None, name: str | None, weights: str | None, precision: str, device: str | None
+) -> "Localizer":
+    if model and (name or precision != "auto"):
+        raise InputError("a model uses the encoder that it was trained on; leave out --encoder and --precision")
+    if model:
+        require_path(model)
+    from nlvl.localizer import Localizer
+
+    if model:
+        return Localizer.load(model, device, weights)
+    return Localizer.zero_shot(_encoder(path, name, weights, precision, device), device)
+
+
+def locate(
+    video: Annotated[Path, Argument(help="A video, a folder of videos, a store, or a file of features.")],
+    queries: Annotated[list[str] | None, Argument(metavar="QUERY...", help="Sentences, each in quotes.")] = None,
+    model: LocalizerRun = None,
+    queries_file: Annotated[Path | None, Option("--queries", help="A text file with a query on each line.")] = None,
+    top_k: Annotated[int, Option(min=1, max=1000, help="The most moments to give for a query.")] = 1,
+    threshold: Annotated[float | None, Option(min=0, max=1, help="The lowest score; 0 always answers.")] = None,
+    policy: Annotated[str | None, Option(help="adaptive (the default), uniform, random, or a learned one.")] = None,
+    budget: Annotated[str | None, Option(help="Clips that a query may see of a video: 0.1, 10% or 40.")] = None,
+    cut: Annotated[Path | None, Option(help="Write each moment to this video file, numbered if several.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw each query's timeline to this .png, .svg or .pdf.")] = None,
+    encoder: EncoderName = None,
+    weights: Weights = None,
+    precision: Precision = "auto",
+    duration: Duration = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Find where sentences happen. Exits with 1 if a video of a folder could not be read."""
+    from feature_extraction.files import read_text
+    from feature_extraction.writing import check_target
+    from nlvl.data.records import query_fault
+
+    asked = list(queries or [])
+    for line, query in enumerate(read_text(queries_file).split("\n") if queries_file else (), 1):
+        if query.strip() and (fault := query_fault(query)):
+            raise InputError(f"{queries_file}:{line}: {fault}")
+        asked += [query.strip()] if query.strip() else []
+    if fault := next(filter(None, map(query_fault, asked)), None if asked else "give a query, in quotes"):
+        raise InputError(fault)
+    require_path(video)
+    if budget is not None:
+        parse_amount(budget)
+    for target in (cuts := _numbered(cut, len(asked), top_k)).values():
+        check_target(target)
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{plot}: a plot is written as .png, .svg or .pdf")
+    from nlvl import library
+
+    library.require_searchable(video, zero_shot=not model)
+    localizer = _localizer(video, model, encoder, weights, precision, device)
+    videos = library.openers(localizer, video, duration)
+    results, failures = library.locate_all(localizer, videos, asked, top_k, threshold, policy, budget)
+    print_json([found.to_json() for found in results]) if as_json else print_found(results, len(videos) > 1)
+    _write(results, cuts, _numbered(plot, len(asked), 1))
+    for cause in failures:
+        print(f"error: {cause}", file=sys.stderr)
+    raise typer.Exit(int(bool(failures)))
+
+
+def _numbered(path: Path | None, queries: int, ranks: int) -> dict[tuple[int, int], Path]:
+    """A file for each rank of each query: NAME-QUERY-RANK, less any number that is always one."""
+    if path is None:
+        return {}
+    return {
+        (query, rank): path.with_name(
+            f"{path.stem}{f'-{query + 1}' * (queries > 1)}{f'-{rank + 1}' * (ranks > 1)}{path.suffix}"
+        )
+        for query in range(queries)
+        for rank in range(ranks)
+    }
+
+
+def _write(results: list["Found"], cuts: dict[tuple[int, int], Path], plots: dict[tuple[int, int], Path]) -> None:
+    from feature_extraction.writing import cut
+
+    for query, found in enumerate(results):
+        for rank, hit in enumerate(found.hits if cuts else ()):
+            if not hit.answer.file:
+                raise InputError(f"{hit.video}: only its features are at hand, so it cannot be cut")
+            cut(hit.answer.file, cuts[query, rank], hit.start, hit.end)
+            print(f"Wrote {cuts[query, rank]}", file=sys.stderr)
+        if plots and found.hits:
+            from nlvl.views import plot_timeline, save
+
+            save(plot_timeline(found.hits[0].answer), plots[query, 0])
+            print(f"Wrote {plots[query, 0]}", file=sys.stderr)
+
+
+def chapters(
+    video: Annotated[Path, Argument(help="A video, a file of features, or a store with --video.")],
+    model: Annotated[Path | None, Option(help="A run of experiment=steps. Without one, nothing is trained.")] = None,
+    captioner: CaptionerRun = None,
+    transcript: Annotated[Path | None, Option(help="SRT or WebVTT. By default the one beside the video.")] = None,
+    style: Annotated[str, Option("--format", help="table, json, vtt or youtube.")] = "table",
+    beam: Annotated[int | None, Option(min=1, max=64, help="The captioner's beam; 1 is greedy.")] = None,
+    name: Annotated[str | None, Option("--video", help="Which video of a store.")] = None,
+    encoder: EncoderName = None,
+    weights: Weights = None,
+    precision: Precision = "auto",
+    duration: Duration = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Split a video into contiguous, titled steps."""
+    from nlvl.chapters.formats import FORMATS
+    from nlvl.data.subtitles import subtitles_beside
+
+    if style.lower() not in FORMATS:
+        raise InputError(f"the format is {style!r}; choose {', '.join(FORMATS)}")
+    if (model or captioner) and (encoder or precision != "auto"):
+        raise InputError("a model uses the encoder that it was trained on; leave out --encoder and --precision")
+    for path in filter(None, (video, model, captioner, transcript)):
+        require_path(path)
+    from feature_extraction.features import Names
+    from nlvl import library
+    from nlvl.chaptering import Chapterer
+
+    chapterer = Chapterer.load(
+        model, captioner, lambda: _encoder(None, encoder, weights, precision, device), device, weights
+    )
+    videos = library.openers(chapterer, video, duration)
+    if len(chosen := Names(videos, by_file=True).matches(name) if name else list(videos)) != 1:
+        raise InputError(f"{video}: name one of its videos with --video: {some(chosen or videos)}")
+    opened = videos[chosen[0]]()
+    if not transcript and opened.file and (transcript := subtitles_beside(opened.file)):
+        print(f"Reading {transcript}", file=sys.stderr)
+    print(FORMATS["json" if as_json else style.lower()](chapterer.chapters(opened, transcript, beam)))
+
+
+def serve(
+    model: LocalizerRun = None,
+    steps: Annotated[Path | None, Option(help="A run of experiment=steps, for the chapters.")] = None,
+    captioner: CaptionerRun = None,
+    host: Annotated[str, Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 7860,
+    max_upload_mb: Annotated[int, Option(min=1)] = 4096,
+    encoder: EncoderName = None,
+    weights: Weights = None,
+    precision: Precision = "auto",
+    device: Device = None,
+) -> None:
+    """Serve the web page: drop in a video, type a sentence, click a moment."""
+    try:
+        from nlvl.views.server import listen, run
+    except ModuleNotFoundError as error:
+        raise InputError(f"the web page needs {error.name}; in nlvl's folder, run: pip install '.[serve]'") from error
+    from nlvl.chaptering import Chapterer
+
+    with listen(host, port) as socket:
+        localizer = _localizer(None, model, encoder, weights, precision, device)
+        models = Chapterer.load(steps, captioner, device=device, weights=weights)
+        run(socket, localizer, Chapterer(models.steps, models.captioner, localizer), max_upload_mb * 2**20)

@@ -1,0 +1,35 @@
+"""Budgets as people write them."""
+
+import math
+import re
+
+from feature_extraction.errors import InputError
+
+Amount = float | str
+
+
+def parse_amount(amount: Amount) -> float:
+    """Up to 1 is a share of the clips, and anything above is a number of them.
+
+    >>> [parse_amount(amount) for amount in ("10%", "0,25", 1, "40")]
+    [0.1, 0.25, 1.0, 40.0]
+    """
+    text = str(amount).strip().replace(",", ".")
+    try:
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        number = math.nan
+    # "1,000" is a thousand to some and one to others.
+    whole = number > 1 and number.is_integer() and not text.endswith("%")
+    if not (0 < number <= 1 or whole) or re.fullmatch(r"[1-9]\d*,\d{3}", str(amount)):
+        raise InputError(f"the budget is {amount!r}; give a share of the clips such as 0.1 or 10%, or a whole number")
+    return number
+
+
+def split_amounts(text: str) -> list[str]:
+    """A list with commas, unless the comma marks decimals.
+
+    >>> split_amounts("0.1,0.25"), split_amounts("10,20"), split_amounts("0,25")
+    (['0.1', '0.25'], ['10', '20'], ['0,25'])
+    """
+    return [text] if re.fullmatch(r"0,\d+|\d+,\d+%|\d+,\d{3}", text.strip()) else text.split(",")

@@ -1,0 +1,30 @@
+"""The Human Searches file of Action Search (Alwassel et al., 2018): a row for each step of each search."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from feature_extraction.errors import InputError
+from feature_extraction.files import read_text
+from nlvl.data.records import parse_seconds, query_fault
+from nlvl.data.tables import find_header, read_table
+
+_COLUMNS = ("search", "step", "video", "time", "action")
+
+
+@dataclass(frozen=True)
+class Search:
+    video: str
+    query: str
+    times: list[float]
+
+
+def read_searches(path: Path) -> list[Search]:
+    if not (header := find_header(text := read_text(path), _COLUMNS)):
+        raise InputError(f"{path}:1: expected the columns search-id, step-id, video-id, time and target-action")
+    steps: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
+    for line, cells in read_table(text, path, header):
+        step, time = (parse_seconds(cells.get(name), f"{path}:{line}", name) for name in ("step", "time"))
+        if fault := query_fault(cells.get("action", "")):
+            raise InputError(f"{path}:{line}: {fault}")
+        steps.setdefault((cells.get("search", ""), cells.get("video", ""), cells["action"]), []).append((step, time))
+    return [Search(video, query, [time for _, time in sorted(own)]) for (_, video, query), own in steps.items()]

@@ -1,0 +1,46 @@
+"""Frame Glimpses (Yeung et al., 2016): an agent that decides where to look next, and when to emit a span."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from nlvl.search.budget import Errand
+from nlvl.search.walker import Walker
+
+GLIMPSES = 6
+
+
+class Decision(NamedTuple):
+    span: Tensor  # (..., 2)
+    confidence: Tensor  # logits
+    emit: Tensor  # logits
+    onward: Tensor  # the mean of the next place
+    baseline: Tensor  # the reward that is still expected
+
+    @classmethod
+    def of(cls, out: Tensor) -> Self:
+        middle, size, confidence, emit, aside, baseline = out.unbind(dim=-1)
+        middle, half = middle.sigmoid(), (size - 2).sigmoid() / 2
+        span = torch.stack([middle - half, middle + half], dim=-1)
+        # The next glimpse is taken relative to the candidate, so that supervising one also steers the other.
+        return cls(span, confidence, emit, middle.detach() + 0.25 * aside.tanh(), baseline)
+
+
+class Glimpse(Walker):
+    def __init__(self, sentence_width: int) -> None:
+        super().__init__(sentence_width, outputs=6)
+
+    def run(self, errand: Errand) -> None:
+        """Episodes from random starts. The two ends of an emitted span are looked at, for the localizer to judge."""
+        budget = errand.budget
+        while budget.left:
+            place, state = errand.rng.random(), None
+            for _ in range(min(GLIMPSES, budget.left)):
+                out, state = self.visit(errand, place, state)
+                decision = Decision.of(out)
+                place = float(decision.onward)
+                if decision.emit > 0:
+                    for end in decision.span.tolist()[: budget.left]:
+                        budget.look([budget.nearest_unseen(end)])
+                    break

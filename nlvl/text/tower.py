@@ -1,0 +1,41 @@
+"""Queries through the text tower of the video-text encoder that made the features."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from feature_extraction.encoders.protocol import Encoder, VideoText
+from feature_extraction.errors import InputError
+from nlvl.text.frozen import FrozenText
+
+# Everyday sentences, against which a query's match with a frame is measured.
+BACKGROUND = (files("nlvl.text") / "background.txt").read_text("utf-8").splitlines()
+
+
+class TowerText(FrozenText):
+    def __init__(self, load: Callable[[], Encoder]) -> None:
+        super().__init__()
+        self._load = load
+
+    @cached_property
+    def encoder(self) -> VideoText:
+        if not isinstance(encoder := self._load(), VideoText):
+            raise InputError(f"{encoder.provenance} cannot read sentences; use a model that was trained on it")
+        return encoder
+
+    def background(self) -> Tensor:
+        self.preload(BACKGROUND)
+        return self.tokens(BACKGROUND).values[:, 0]
+
+    def save(self, folder: Path) -> None:
+        """The record of the features already names the encoder."""
+
+    def _encode(self, queries: list[str]) -> list[Tensor]:
+        return list(torch.from_numpy(self.encoder.embed(queries)).split(1))
+
+    def _identity(self, queries: list[str]) -> Iterable[bytes]:
+        return [ascii((self.encoder.provenance.weights, queries)).encode()]

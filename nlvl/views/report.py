@@ -1,0 +1,64 @@
+"""An evaluation as one HTML file that needs nothing else."""
+
+import base64
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment
+
+from feature_extraction.files import write_text
+from nlvl.evaluation.comparison import Comparison, names, same_rows, score_columns, sweep_table
+from nlvl.evaluation.result import Evaluation
+from nlvl.scoring.metrics import metric_label
+from nlvl.scoring.predictions import Moment
+from nlvl.views.figures import COLOURS, render
+from nlvl.views.runs import plot_breakdown, plot_budgets, plot_density, plot_recall
+
+
+def _static(name: str) -> str:
+    return (files("nlvl.views") / "static" / name).read_text("utf-8")
+
+
+def _queries(results: Sequence[Evaluation]) -> list[list[Any]]:
+    """For each query: its id, its text, the video's length, the truth, and each run's first moment and IoU."""
+    table = []
+    for at, row in enumerate(results[0].rows):
+        firsts = ((result.found.get(row.qid) or [Moment(0, 0, 0)])[0] for result in results)
+        found = [
+            [round(one[0], 2), round(one[1], 2), round(result.overlaps[at], 3)] for one, result in zip(firsts, results)
+        ]
+        table.append([row.qid, row.query, row.duration, row.usable_spans, found])
+    return table
+
+
+def write_report(results: Sequence[Evaluation], tests: Sequence[Comparison], folder: Path) -> Path:
+    first = results[0]
+    alike = [result for result in results if result.task == "locate" and same_rows(first, result)]
+    plots = [("Recall against IoU", plot_recall(alike)), ("Where moments lie", plot_density(alike))] if alike else []
+    plots += [("Accuracy by kind of moment", plot_breakdown(alike))] if alike else []
+    plots += [(f"Accuracy against budget: {one.run}", plot_budgets(one)) for one in results if one.sweep]
+    content = {"runs": names(alike), "colours": COLOURS, "queries": _queries(alike) if alike else []}
+    page = Environment(autoescape=True, trim_blocks=True).from_string(_static("report.html"))
+    stem = first.predictions.name.removesuffix(".predictions.jsonl") + "-compared" * (len(results) > 1)
+    write_text(
+        path := folder / f"report-{stem}.html",
+        page.render(
+            results=results,
+            columns=score_columns(results),
+            label=metric_label,
+            tests=[test.describe(results) for test in tests],
+            unpaired=len(alike) not in (0, len(results)),
+            sweeps=[(result, sweep_table(result)) for result in results if result.sweep],
+            plots=[(alt, plot.get_figwidth(), base64.b64encode(render(plot, "svg")).decode()) for alt, plot in plots],
+            style=_static("style.css"),
+            script=_static("report.js"),
+            # With no "<" in it, no text can end the element that holds it.
+            data=json.dumps(content, separators=(",", ":")).replace("<", "\\u003c") if alike else None,
+        )
+        .encode(errors="backslashreplace")
+        .decode(),
+    )
+    return path
