@@ -7,16 +7,14 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean, stdev
 
-from benchmarks.speed import train
+from benchmarks.tables import METRICS, cell, table, train
 from feature_extraction.files import write_text
 from nlvl.evaluation import evaluate
 from nlvl.runs import MODEL_FILE
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SETS = ("cooking", "charades-clip")
-METRICS = {"r1@0.3": "R1@0.3", "r1@0.5": "R1@0.5", "r1@0.7": "R1@0.7", "miou": "mIoU"}
 
 
 @dataclass(frozen=True)
@@ -84,15 +82,6 @@ def results(out: Path, name: str, system: System, split: str) -> list[dict]:
         if not path.exists():
             write_text(path, json.dumps(evaluate(path.parent, split, shuffle_rows=system is DEFAULT).to_json()))
     return [json.loads(path.read_text()) for path in paths]
-
-
-def cell(runs: list[dict], metric: str) -> str:
-    values = [run[metric] for run in runs]
-    return (f"{mean(values):.1f}" if values else "not run") + (f" ± {stdev(values):.1f}" if values[1:] else "")
-
-
-def table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
 
 
 def test_table(out: Path, name: str) -> str:

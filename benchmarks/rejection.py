@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 from nlvl.data.records import by_video
-from nlvl.evaluation import load_rows, read_split
-from nlvl.localizer import Localizer
-from nlvl.runs import DataRecord
+from nlvl.evaluation import open_split
 from nlvl.scoring.metrics import auroc
 from nlvl.training.calibrate import best_scores, without
 
@@ -21,8 +19,7 @@ def recipe_of(video: str) -> str:
 
 
 def measure(run: Path, split: str = "test") -> dict[str, float]:
-    localizer, data = Localizer.load(run), DataRecord.load(run)
-    rows, video_of = load_rows(localizer, read_split(data, split), data.features)
+    localizer, rows, video_of = open_split(run, split)
     groups = [(video_of(group[0]), group) for group in by_video(rows).values()]
     own = best_scores(localizer, ((video, [row.query for row in group]) for video, group in groups))
     foreign = []

@@ -2,22 +2,15 @@
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks.tables import train
+
 AUTHORS_EPOCHS = 100
-
-
-def train(data: Path, run: Path, overrides: list[str], **options: Any) -> dict[str, Any]:
-    """Run `nlvl train` in a process of its own, and return its summary."""
-    paths = [f"dataset.root={json.dumps(str(data))}", f"run_dir={json.dumps(str(run))}"]
-    command = [sys.executable, "-m", "nlvl", "train", "--json", *paths, "trainer.enable_progress_bar=false", *overrides]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, **options).stdout)
 
 
 def measure(data: Path, overrides: list[str]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class HeldRows:
         changes = np.zeros((len(chosen), cuts.STEPS), np.float32) if self.changes is None else self.changes[chosen]
         return Clips(self.rows[chosen], changes)
 
-    def preview(self) -> None:
+    def preview(self) -> np.ndarray | None:
         return None
 
 

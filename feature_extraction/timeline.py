@@ -39,6 +39,15 @@ def clock(seconds: float, decimals: int = 1) -> str:
     return f"{head}:{whole % 60:02}" + (f".{fraction:0{decimals}}" if decimals else "")
 
 
+def even(count: int, clips: int) -> np.ndarray:
+    """The middles of `clips` equal stretches of `count` rows.
+
+    >>> even(10, 2).tolist()
+    [2, 7]
+    """
+    return ((np.arange(clips) + 0.5) * count / clips).astype(int)
+
+
 def resample(features: np.ndarray, rows: int) -> np.ndarray:
     """Spread `features` over `rows` rows: by averaging neighbours to shrink, by repeating to grow.
 
@@ -49,7 +58,7 @@ def resample(features: np.ndarray, rows: int) -> np.ndarray:
     if rows == count:
         return features
     if rows > count:
-        return features[((np.arange(rows) + 0.5) * count / rows).astype(int)]
+        return features[even(count, rows)]
     edges = np.rint(np.arange(rows + 1) * count / rows).astype(int)
     sizes = np.diff(edges)
     totals = features[edges[:-1]]

@@ -83,8 +83,10 @@ class VideoFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         stamps, keys, shown = array("q"), array("b"), array("b")
-        self._timed, clock, end, last = True, -np.inf, 0.0, (-np.inf, 0)
+        clock, end, last = -np.inf, 0.0, (-np.inf, 0)
         with open_video(path) as (container, stream):
+            # AVI has no presentation times. Those that FFmpeg makes up are wrong if frames are stored out of order.
+            self._timed = not (container.format.name == "avi" and stream.codec_context.has_b_frames)
             for packet in container.demux():
                 if not packet.size:
                     continue

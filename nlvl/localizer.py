@@ -130,7 +130,16 @@ class Localizer(Reader):
             return Belief.of(now.starts, now.ends, now.highlight, source.count)
 
         rng = np.random.default_rng([zlib.crc32(query.encode(errors="replace")), source.count])
-        policy.run(Errand(budget, believe, lambda rows: self._observe(rows, query), rng, preview is not None))
+        policy.run(
+            Errand(
+                budget,
+                believe,
+                lambda rows: self._observe(rows, query),
+                rng,
+                preview is not None,
+                model.shape.budgeted and preview is None,
+            )
+        )
         hops = [timeline.to_seconds(clips + 0.5, source.count, source.duration).tolist() for clips in budget.rounds]
         return replace(answer(), hops=hops)
 

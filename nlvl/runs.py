@@ -31,7 +31,7 @@ from nlvl.text.vocabulary import Vocabulary
 
 FORMAT = 2
 # Keeps about 95% of true validation queries.
-ZERO_SHOT_THRESHOLD = 0.1
+ZERO_SHOT_THRESHOLD = 0.2
 MODEL_FILE, WEIGHTS_FILE, DATA_FILE = "model.json", "weights.safetensors", "data.json"
 
 

@@ -8,6 +8,8 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from hypothesis import settings
+from towers import save_towers
+from videos import write
 
 from nlvl.cli.app import main
 from nlvl.data.demo import write_demo
@@ -48,7 +50,7 @@ def run_train(root, run, *overrides):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    with patch.dict("os.environ", XDG_CACHE_HOME=str(tmp_path_factory.mktemp("cache"))):
+    with patch.dict("os.environ", NLVL_CACHE=str(tmp_path_factory.mktemp("cache"))):
         yield
 
 
@@ -68,7 +70,19 @@ def train():
 def shapes(tmp_path_factory):
     root = tmp_path_factory.mktemp("shapes")
     write_demo(root, {"train": 12, "val": 4, "test": 5})
+    assert run_nlvl("extract", root / "videos", "--out", root / "features", "--encoder", "motion").code == 0
     return root
+
+
+@pytest.fixture(scope="session")
+def film(tmp_path_factory):
+    """The plain copy of the video in `videos.py`."""
+    return write(tmp_path_factory.mktemp("film") / "film.mp4")
+
+
+@pytest.fixture(scope="session")
+def towers(tmp_path_factory):
+    return save_towers(tmp_path_factory.mktemp("towers"))
 
 
 @pytest.fixture(scope="session", params=MODELS)

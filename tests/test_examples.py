@@ -1,8 +1,9 @@
-import json
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 
@@ -10,8 +11,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture
 def project(demo, tmp_path):
     """A folder in which `nlvl demo --out runs/demo` has been run."""
-    for name in ("runs", "notebooks"):
-        (tmp_path / name).mkdir()
+    (tmp_path / "runs").mkdir()
     (tmp_path / "runs" / "demo").symlink_to(demo[0])
     return tmp_path
 
@@ -25,8 +25,18 @@ def test_the_python_page_runs(project, monkeypatch, capsys):
     assert "no match" in printed
 
 
-def test_the_notebook_runs(project, monkeypatch, capsys):
-    monkeypatch.chdir(project / "notebooks")
-    cells = json.loads((ROOT / "notebooks" / "predictions.ipynb").read_text("utf-8"))["cells"]
-    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
-    assert capsys.readouterr().out.count("found") == 10
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_shows_its_pictures_and_runs_with_one_path_changed(path, train, shapes, tmp_path):
+    def pictures(notebook):
+        return sum(
+            "image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
+        )
+
+    notebook = nbformat.read(path, as_version=4)
+    committed = pictures(notebook)
+    assert path.stat().st_size < 300_000
+    train(shapes, tmp_path / "run", "text=words", "model.scorers=1")
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('"../runs/demo/run"', repr(str(tmp_path / "run")))
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert pictures(notebook) == committed > 1

@@ -91,7 +91,7 @@ def test_bad_input_is_refused(trained, tmp_path):
         (lambda: localizer.encode(np.ones((5, 3))), "3 wide, but the model takes 24"),
         (lambda: localizer.encode(np.full((5, WIDTH), np.nan)), "not finite"),
         (lambda: localizer.encode(np.ones((5, WIDTH)), duration=0), "need a duration"),
-        (lambda: localizer.encode("film.mp4"), "expected a file of features"),
+        (lambda: localizer.encode("film.mp4"), "film.mp4: no such file"),
         (lambda: localizer.encode_from(Features([tmp_path]), "v"), "come from other .* trained on motion"),
         (lambda: localizer.locate(video, " "), "the query is empty"),
         (lambda: localizer.locate(video, "word " * 129), "over the limit"),

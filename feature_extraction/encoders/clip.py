@@ -2,9 +2,10 @@
 
 import copy
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
+from feature_extraction import timeline
 from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, model_folder
@@ -24,8 +26,16 @@ from feature_extraction.video import Frame
 
 FAMILY = ("clip", "xclip", "siglip", "metaclip_2")
 # A preview sees frames at this share of their side, and one for every so many rows.
-PREVIEW_SIDE, PREVIEW_ROWS = 0.5, 3
+PREVIEW_SIDE, PREVIEW_ROWS = 0.64, 4
 CPU_TOKENS, GPU_TOKENS = 800, 25_000
+
+
+def _nearest_positions(embeddings: Any, _tokens: Any, height: int, width: int) -> torch.Tensor:
+    """Positions for a smaller picture. Blending them, as transformers does, gives vectors the model never met."""
+    table, side = embeddings.position_embedding.weight, math.isqrt(embeddings.num_patches)
+    lines = torch.from_numpy(timeline.even(side, height // embeddings.patch_size))
+    extra = len(table) - side * side
+    return torch.cat([table[:extra], table[extra + (lines[:, None] * side + lines).flatten()]])[None]
 
 
 class _Towers:
@@ -40,8 +50,9 @@ class _Towers:
 
     @cached_property
     def for_pictures(self) -> Any:
+        tower = self.model.vision_model
+        tower.embeddings.interpolate_pos_encoding = partial(_nearest_positions, tower.embeddings)
         if self.precision == "int8":
-            tower = self.model.vision_model
             # Rounding in the first block would do as much harm as in all the others together.
             int8.quantize(tower.encoder.layers[1:])
             tower.embeddings.register_forward_hook(lambda _module, _inputs, tokens: tokens.contiguous())

@@ -7,7 +7,7 @@ from nlvl.chapters.peaks import on_cuts
 
 LONGEST_ROWS, SHORTEST_ROWS = 300, 2
 # A boundary must explain this many rows' worth of the video's spread.
-PENALTY = 2.0
+PENALTY = 2.5
 # Rows that differ by less than this share of their size are the same picture.
 SMALLEST_SPREAD = 0.02
 

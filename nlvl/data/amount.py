@@ -26,6 +26,12 @@ def parse_amount(amount: Amount) -> float:
     return number
 
 
+def clips_allowed(amount: Amount, clips: int) -> int:
+    """A share is rounded down, but to no less than one clip."""
+    number = parse_amount(amount)
+    return max(1, math.floor(round(number * clips, 6))) if number <= 1 else min(int(number), clips)
+
+
 def split_amounts(text: str) -> list[str]:
     """A list with commas, unless the comma marks decimals.
 

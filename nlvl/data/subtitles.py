@@ -14,6 +14,7 @@ from nlvl.data.records import parse_seconds
 
 SUFFIXES = (".srt", ".vtt")
 _TIMING = re.compile(r"\s*(\d\S*?)\s*-->\s*(\S+)")
+_LIKE_TIMING = re.compile(r"\s*\d+:\d\S*\s*[-\N{EN DASH}\N{EM DASH}]+\s?>")
 _MARKUP = re.compile(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}")
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[\w-]+)?$")
 # A rolling caption follows the one that it repeats at once.
@@ -29,7 +30,7 @@ class Cue(NamedTuple):
 def read_subtitles(path: Path) -> list[Cue]:
     """The cues in order of time, without markup, and without the lines that rolling captions repeat."""
     lines = read_text(path).split("\n")
-    timings = [at for at, line in enumerate(lines) if "-->" in line and re.match(r"\s*\d+:", line)]
+    timings = [at for at, line in enumerate(lines) if _LIKE_TIMING.match(line)]
     if not timings and not any(line.strip().upper().startswith("WEBVTT") for line in lines[:5]):
         raise InputError(f"{path}:1: not SRT or WebVTT; no line reads like 00:00:01,000 --> 00:00:04,000")
     blocks = []
@@ -53,7 +54,14 @@ def read_subtitles(path: Path) -> list[Cue]:
 def _spoken(lines: list[str], more_follow: bool) -> list[str]:
     """A cue's text, from the lines between its timing and the next."""
     # The line just before a timing is that cue's number or name, if it is a number or stands alone.
-    if more_follow and lines and (lines[-1].strip().isdecimal() or (len(lines) > 2 and not lines[-2])):
+    if (
+        more_follow
+        and lines
+        and (
+            lines[-1].strip().isdecimal()
+            or (len(lines) > 2 and not lines[-2].strip() and any(map(str.strip, lines[:-2])))
+        )
+    ):
         lines = lines[:-1]
     text = re.split(r"\n\s*\n(?:NOTE|STYLE|REGION)\b", "\n".join(lines))[0]
     plain = (" ".join(html.unescape(_MARKUP.sub("", line)).split()) for line in text.split("\n"))

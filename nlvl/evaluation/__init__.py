@@ -7,18 +7,25 @@ from feature_extraction.encoders.devices import choose_device
 from feature_extraction.errors import InputError
 from nlvl.data.amount import Amount
 from nlvl.data.annotations import read_annotations
+from nlvl.data.records import Annotation
 from nlvl.evaluation.captions import evaluate_captions
-from nlvl.evaluation.data import load_rows, read_split
+from nlvl.evaluation.data import VideoSource, load_rows, read_split
 from nlvl.evaluation.result import Evaluation, Request
 from nlvl.evaluation.spans import evaluate_spans
 from nlvl.evaluation.steps import evaluate_steps
-from nlvl.localizer import BATCH_SIZE
+from nlvl.localizer import BATCH_SIZE, Localizer
 from nlvl.reading import Reader
 from nlvl.runs import DataRecord, Model
 
-__all__ = ["Evaluation", "evaluate", "load_rows", "read_split"]
+__all__ = ["Evaluation", "evaluate", "load_rows", "open_split", "read_split"]
 
 TASKS = {"locate": evaluate_spans, "steps": evaluate_steps, "captions": evaluate_captions}
+
+
+def open_split(run: str | Path, split: str = "test") -> tuple[Localizer, list[Annotation], VideoSource]:
+    """A run's localizer, the rows of one of its splits, and a function from a row to its video."""
+    localizer, data = Localizer.load(run), DataRecord.load(Path(run))
+    return localizer, *load_rows(localizer, read_split(data, split), data.features)
 
 
 def evaluate(

@@ -26,7 +26,7 @@ class Point(NamedTuple):
     scores: Scores
     clips: float  # seen by a query, on average
     share: float  # of its video's
-    probes: float  # until the first inside the moment; all that were made, if none is
+    probes: float  # until the first inside the moment; the whole budget, if none is
     landed: float  # the percentage of queries with a probe inside
     predictions: Path
 

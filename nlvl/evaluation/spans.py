@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from nlvl.data.amount import parse_amount
+from nlvl.data.amount import clips_allowed, parse_amount
 from nlvl.data.records import Annotation, by_video, query_fault
 from nlvl.evaluation.data import VideoSource, shuffled
 from nlvl.evaluation.result import Evaluation, Point, Request
@@ -38,10 +38,11 @@ def predict(
     return {row.qid: answer.moments for row, answer in answers(localizer, rows, video_of, batch_size=batch_size)}
 
 
-def first_inside(hops: Sequence[Sequence[float]], row: Annotation) -> tuple[int, bool]:
-    """How many probes were made until one fell inside the moment, and whether one did."""
-    inside = [any(start <= time <= end for start, end in row.usable_spans) for times in hops for time in times]
-    return (inside.index(True) + 1, True) if any(inside) else (len(inside), False)
+def first_inside(answer: Answer, row: Annotation, budget: float) -> tuple[int, bool]:
+    """How many probes it took to land inside the moment, and whether one did. A miss counts as the whole budget."""
+    times = (time for round_ in answer.hops or () for time in round_)
+    inside = [any(start <= time <= end for start, end in row.usable_spans) for time in times]
+    return (inside.index(True) + 1, True) if any(inside) else (clips_allowed(budget, answer.clips_total), False)
 
 
 def _search(request: Request, policy: str, budget: float) -> Point:
@@ -49,7 +50,7 @@ def _search(request: Request, policy: str, budget: float) -> Point:
     for row, answer in answers(Localizer(request.model), request.rows, request.video_of, policy=policy, budget=budget):
         found[row.qid], hops[row.qid] = answer.moments, answer.hops or []
         figures.append(
-            [answer.clips_encoded, answer.clips_encoded / answer.clips_total, *first_inside(hops[row.qid], row)]
+            [answer.clips_encoded, answer.clips_encoded / answer.clips_total, *first_inside(answer, row, budget)]
         )
     path = request.path(f".{policy}-{budget:g}")
     write_predictions(path, request.rows, found, hops)

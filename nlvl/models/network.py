@@ -22,6 +22,7 @@ class Shape:
     longest_span: int | None = None  # in rows
     scorers: int = 1
     budgeted: bool = False  # whether it is told which rows were seen
+    frugal: bool = False  # whether it is kept from learning anything about particular sentences by gradient
     listens: bool = False  # whether it reads transcripts
     streams: list[int] = field(default_factory=list)  # the widths of joined features, for a network that parts them
 

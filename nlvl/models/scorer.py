@@ -68,7 +68,7 @@ class Scorer(nn.Module):
     def __init__(self, settings: PlusSettings, shape: Shape) -> None:
         super().__init__()
         width, head, dropout = settings.width, settings.head_width, settings.dropout
-        self.settings, self.longest_span = settings, shape.longest_span
+        self.settings, self.longest_span, self.frugal = settings, shape.longest_span, shape.frugal
         self.video = nn.Sequential(
             Dropout(settings.feature_dropout),
             nn.Linear(shape.feature_width, width),
@@ -99,8 +99,9 @@ class Scorer(nn.Module):
         if shape.text.kind == "tower":
             # Untrained, the scorer adds nothing to the zero-shot reading.
             self.from_start = nn.Linear(zero_shot.CUES, head, bias=False)
+            self.trust = nn.Parameter(torch.zeros(()))
             self.shared_prior = nn.Parameter(torch.zeros(span_table.LENGTH_BUMPS))
-            for parameter in (self.absent, *self.output[1].parameters()):
+            for parameter in (self.absent, self.length_prior.bias, *self.output[1].parameters()):
                 nn.init.zeros_(parameter)
 
     def embed(self, sentences: Tensor) -> Tensor:
@@ -110,7 +111,8 @@ class Scorer(nn.Module):
     def forward(self, inputs: Inputs, use_learned: Tensor) -> Outputs:
         """Where `use_learned` (Q,) is false, only the cues are read."""
         (videos, length, _), device = inputs.rows.shape, inputs.rows.device
-        text, video = self.embed(inputs.sentences), self.video(inputs.rows)
+        text, video = self.embed(inputs.sentences * (not self.frugal)), self.video(inputs.rows)
+        use_learned = use_learned & (not self.frugal)
         rows = F.normalize(self.row_embedding(video), dim=2)
         probes = inputs.by_video.spread(F.normalize(text, dim=1))
         slices = torch.einsum("vtsc,vqsc->vqts", rows.unflatten(2, (SLICES, -1)), probes.unflatten(2, (SLICES, -1)))
@@ -137,5 +139,8 @@ class Scorer(nn.Module):
             if inputs.start:
                 prior, highlight = prior + DIRECT_GAIN * self.shared_prior, highlight + inputs.start.highlight
             table = span_table.span_table(start - self.absent, end, inside, prior, longest)
-            table = table + inputs.start.table if inputs.start else table
+            if inputs.start:
+                table = (
+                    table + inputs.start.presence + inputs.start.table.clamp(min=-60) * (DIRECT_GAIN * self.trust).exp()
+                )
         return Outputs(table, highlight, 0.49 * torch.stack(shifts, dim=2).tanh() * self.settings.sub_row, rows)

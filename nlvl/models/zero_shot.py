@@ -18,8 +18,8 @@ ALIKE_REACH, SCENE_REACH = 8, 4
 ALIKE_SHARPNESS = 20.0
 PEAK_WEIGHT, SCENE_WEIGHT, INSIDE_WEIGHT = 8.0, 7.0, 1.6
 # The log odds that a sentence happens are this slope times its best match, less the bias.
-PRESENCE_SLOPE, PRESENCE_BIAS = 1.6, 3.5
-CUES = 7
+PRESENCE_SLOPE, PRESENCE_BIAS = 1.6, 3.7
+CUES = 9
 
 
 @dataclass
@@ -28,7 +28,9 @@ class ZeroShotSettings:
 
 
 class Reading(NamedTuple):
-    table: Tensor  # (Q, T, K) log odds of each span against "it does not happen"
+    table: Tensor  # (Q, T, K) the log chance of each span, if the sentence happens
+    presence: Tensor  # (Q, 1, 1) the log odds that it does
+    peaks: Tensor  # (Q, T, K) the best match within each span
     highlight: Tensor  # (Q, T) logits
     cues: Tensor  # (Q, T, CUES) what the table was made of
 
@@ -88,15 +90,24 @@ class ZeroShot(SpanNetwork):
             inside = (pooled - (best + usual) / 2) / (best - usual + 1e-3)
             edges, sums = SCENE_WEIGHT * scene_changes(near)[batch.video], INSIDE_WEIGHT * inside.cumsum(dim=1)
             longest, both = min(self.longest_span, rows.shape[1]), (match + pooled) / 2
-            table = PEAK_WEIGHT * span_table.by_length(both, longest).cummax(dim=2).values
+            peaks = span_table.by_length(both, longest).cummax(dim=2).values
+            table = PEAK_WEIGHT * peaks
             table += span_table.by_length(edges[:, 1:] + sums, longest, span_table.IMPOSSIBLE)
             table += (edges[:, :-1] - sums + INSIDE_WEIGHT * inside)[..., None]
             presence = PRESENCE_SLOPE * both.amax(dim=1) - PRESENCE_BIAS
-            table += (presence - table.flatten(1).logsumexp(dim=1))[:, None, None]
+            table -= table.flatten(1).logsumexp(dim=1)[:, None, None]
             steps = 10 * (1 - near[..., ALIKE_REACH - 1]).clamp(max=0.6)[batch.video]
             cues = [match / 2, pooled / 2, 2 * inside, both - best, edges[:, :-1] / 2, edges[:, 1:] / 2, steps / 2]
-            return Reading(table, 8 * inside, torch.stack(cues, dim=2))
+            looks = F.normalize(rows - rows.mean(dim=1, keepdim=True), dim=2)
+            alike = F.normalize(by_video.spread((3 * both).softmax(dim=1)) @ looks, dim=2) @ looks.mT
+            common = (everyday.amax(dim=2) - level[:, None]) / spread[:, None]
+            cues += [2 * by_video.gather(alike), common[batch.video] - 2]
+            return Reading(table, presence[:, None, None], peaks, 8 * inside, torch.stack(cues, dim=2))
 
     def propose(self, batch: Batch) -> Proposals:
-        table, highlight, _ = self(batch)
-        return span_table.propose(table, highlight)
+        table, presence, peaks, highlight, _ = self(batch)
+        found = span_table.propose(table + presence, highlight)
+        # However sure the best span is, no other scores above what its own best match would.
+        first, end = found.spans.long().unbind(dim=2)
+        own = peaks.flatten(1).gather(1, first * peaks.shape[2] + end - first - 1)
+        return found._replace(scores=torch.minimum(found.scores, PRESENCE_SLOPE * own - PRESENCE_BIAS))

@@ -60,7 +60,8 @@ def score_captions(rows: Sequence[Annotation], captions: Mapping[str, str], *, i
     counts = np.array([[*one.counts, *one.totals, one.sys_len, one.ref_len] for one in each])
 
     def bleu(sums: np.ndarray) -> float:
-        return BLEU.compute_bleu(list(sums[:ORDERS]), list(sums[ORDERS:-2]), sums[-2], sums[-1], "exp").score
+        *grams, ours, theirs = sums.round().astype(int).tolist()
+        return BLEU.compute_bleu(grams[:ORDERS], grams[ORDERS:], ours, theirs, "exp").score
 
     spread = (
         np.percentile([bleu(sums) for sums in resampled(counts.T, videos)], [2.5, 97.5]).tolist() if intervals else None

@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from nlvl.search.budget import Belief, Errand
-from nlvl.search.filling import distances, even
+from feature_extraction.timeline import even
+from nlvl.search.budget import Errand
+from nlvl.search.filling import distances
 
 
 @dataclass(frozen=True)
@@ -18,39 +19,46 @@ class Adaptive:
     """
 
     takes_preview: ClassVar[bool] = True
-    cover: float = 0.45  # the share of the budget spent evenly, where there is no preview
-    rounds: int = 7
-    boldness: float = 0.5  # below 1, long shots count for more than the localizer says
-    curiosity: float = 0.1  # the weight of the highlight, which also shows places that rank second
-    sure: float = 0.02  # stop when fewer than this share of the moment's clips are expected to be misjudged
-    largest_round: int = 16  # where there is a preview
+    cover: float = 0.3  # the share of the budget spent evenly, where there is no preview
+    rounds: int = 8
+    largest_round: int = 12  # where there is a preview
+    boldness: tuple[float, float] = (0.35, 0.5)  # without and with a preview; the lower, the more long shots count
+    curiosity: tuple[float, float] = (0.1, 0.02)  # the weight of the highlight, which also shows the runners-up
+    sure: float = 0.05  # the share of the moment's clips that may be misjudged in a settled answer
+    patience: int = 2  # rounds for which it must stay settled before the search stops
 
     def run(self, errand: Errand) -> None:
-        budget = errand.budget
-        if budget.left == budget.count:
-            budget.look(range(budget.count))
-            return
-        if not errand.previewed:
-            budget.look(even(budget.count, math.ceil(self.cover * budget.left)))
-        size = math.ceil(budget.left / self.rounds)
-        size = min(size, self.largest_round) if errand.previewed else size
+        budget, count, settled = errand.budget, errand.budget.count, 0
+        if budget.left == count:
+            budget.look(range(count))
+        elif not errand.previewed:
+            budget.look(even(count, math.ceil(self.cover * budget.left)))
+        size = min(math.ceil(budget.left / self.rounds), self.largest_round if errand.previewed else count)
         while budget.left:
             belief = errand.believe()
-            doubt = np.minimum(belief.inside, 1 - belief.inside)[~budget.seen].sum()
-            if budget.rounds and doubt < self.sure * belief.inside.sum():
+            length = belief.inside.sum()
+            far = distances(np.flatnonzero(budget.seen), count) if budget.rounds else np.full(count, count)
+            # A clip tells of its neighbours only as far as the moment is long.
+            far = np.minimum(far, max(2, round(length)))
+            inside = belief.inside if errand.knows_gaps else _blurred(belief.inside, far)
+            settled = settled + 1 if np.minimum(inside, 1 - inside)[far > 0].sum() < self.sure * length else 0
+            if settled > self.patience:
                 return
-            budget.look(self._choose(belief, budget.seen, min(size, budget.left)))
+            worth = (inside + self.curiosity[errand.previewed] * belief.highlight) * (1 - inside) + 1e-9
+            budget.look(_spread(worth ** self.boldness[errand.previewed], far, min(size, budget.left)))
 
-    def _choose(self, belief: Belief, seen: np.ndarray, clips: int) -> list[int]:
-        places = np.arange(len(seen))
-        worth = (
-            belief.inside * (1 - belief.inside) + self.curiosity * belief.highlight * (1 - belief.inside) + 1e-9
-        ) ** self.boldness
-        far = distances(np.flatnonzero(seen), len(seen)) if seen.any() else np.full(len(seen), len(seen))
-        # A clip tells of its neighbours only as far as the moment is long.
-        far = np.minimum(far, max(2, belief.inside.sum()))
-        chosen = []
-        for _ in range(clips):
-            chosen.append(int((worth * far).argmax()))
-            far = np.minimum(far, np.abs(places - chosen[-1]))
-        return chosen
+
+def _blurred(values: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Each value as the mean of those within its own `reach`. A boundary is known no better than the gap it lies in."""
+    places, sums = np.arange(len(values)), np.r_[0, values.cumsum()]
+    first, end = (places - reach).clip(0), (places + reach + 1).clip(max=len(values))
+    return ((sums[end] - sums[first]) / (end - first)).clip(0, 1)
+
+
+def _spread(worth: np.ndarray, far: np.ndarray, clips: int) -> list[int]:
+    """The clips of most worth, each chosen as if those before it had been seen."""
+    places, chosen = np.arange(len(worth)), []
+    for _ in range(clips):
+        chosen.append(int((worth * far).argmax()))
+        far = np.minimum(far, np.abs(places - chosen[-1]))
+    return chosen

@@ -1,6 +1,5 @@
 """The clip budget: a policy's only way to see a video."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from feature_extraction import cuts, timeline
 from feature_extraction.sources import Source
-from nlvl.data.amount import Amount, parse_amount
+from nlvl.data.amount import Amount, clips_allowed
 
 
 class OverBudget(RuntimeError):
@@ -21,9 +20,7 @@ class Budget:
     """Counts every distinct clip that one query sees, cached or not."""
 
     def __init__(self, source: Source, amount: Amount) -> None:
-        self.source, self.count, number = source, source.count, parse_amount(amount)
-        self.limit = max(1, math.floor(round(number * self.count, 6))) if number <= 1 else min(int(number), self.count)
-        self.left = self.limit
+        self.source, self.count, self.left = source, source.count, clips_allowed(amount, source.count)
         self.seen = np.zeros(self.count, bool)
         self.rounds: list[np.ndarray] = []
         self._rows: dict[int, np.ndarray] = {}
@@ -74,6 +71,7 @@ class Errand:
     observe: Callable[[np.ndarray], tuple[Tensor, Tensor]]  # see `Matcher.observe`
     rng: np.random.Generator  # seeded by the query
     previewed: bool  # whether `believe` already knows something of every clip
+    knows_gaps: bool  # whether it allows for the clips that were not seen
 
 
 class Policy(Protocol):

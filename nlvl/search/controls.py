@@ -1,7 +1,7 @@
 """The policies that never look at what they see."""
 
+from feature_extraction.timeline import even
 from nlvl.search.budget import Errand
-from nlvl.search.filling import even
 
 
 class Uniform:

@@ -44,12 +44,3 @@ def gap_cues(seen: np.ndarray, count: int, length: int) -> np.ndarray:
     far = distances(seen, count)
     wide = np.maximum(seen[after] - seen[before], 2 * far) * (far > 0)
     return timeline.resample(np.log1p(np.stack([far, wide], axis=1) * length / count).astype(np.float32), length)
-
-
-def even(count: int, clips: int) -> np.ndarray:
-    """The middles of `clips` equal stretches.
-
-    >>> even(10, 2).tolist()
-    [2, 7]
-    """
-    return ((np.arange(clips) + 0.5) * count / clips).astype(int)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nlvl.search.budget import Errand
-from nlvl.search.walker import Walker
+from nlvl.search.walker import Walker, draw, spread
 
 GLIMPSES = 6
 
@@ -16,20 +16,21 @@ class Decision(NamedTuple):
     confidence: Tensor  # logits
     emit: Tensor  # logits
     onward: Tensor  # the mean of the next place
+    deviation: Tensor  # of the next place, and of the span's middle
     baseline: Tensor  # the reward that is still expected
 
     @classmethod
     def of(cls, out: Tensor) -> Self:
-        middle, size, confidence, emit, aside, baseline = out.unbind(dim=-1)
+        middle, size, confidence, emit, aside, doubt, baseline = out.unbind(dim=-1)
         middle, half = middle.sigmoid(), (size - 2).sigmoid() / 2
         span = torch.stack([middle - half, middle + half], dim=-1)
         # The next glimpse is taken relative to the candidate, so that supervising one also steers the other.
-        return cls(span, confidence, emit, middle.detach() + 0.25 * aside.tanh(), baseline)
+        return cls(span, confidence, emit, middle.detach() + 0.1 * aside.tanh(), spread(doubt), baseline)
 
 
 class Glimpse(Walker):
     def __init__(self, sentence_width: int) -> None:
-        super().__init__(sentence_width, outputs=6)
+        super().__init__(sentence_width, outputs=7)
 
     def run(self, errand: Errand) -> None:
         """Episodes from random starts. The two ends of an emitted span are looked at, for the localizer to judge."""
@@ -39,7 +40,7 @@ class Glimpse(Walker):
             for _ in range(min(GLIMPSES, budget.left)):
                 out, state = self.visit(errand, place, state)
                 decision = Decision.of(out)
-                place = float(decision.onward)
+                place = draw(decision.onward, decision.deviation, errand.rng)
                 if decision.emit > 0:
                     for end in decision.span.tolist()[: budget.left]:
                         budget.look([budget.nearest_unseen(end)])

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +12,16 @@ from nlvl.search.budget import Errand
 WIDTH, QUERY_WIDTH = 64, 24
 # The LSTM's two states, the sum of the matches so far, and their number.
 State = tuple[Tensor, Tensor, Tensor, int]
+
+
+def spread(doubt: Tensor) -> Tensor:
+    """A network's output as the standard deviation of a place."""
+    return 0.01 + 0.4 * doubt.sigmoid()
+
+
+def draw(mean: Tensor, deviation: Tensor, rng: np.random.Generator) -> float:
+    """A place from a Gaussian, folded back into the video at its ends."""
+    return 1 - abs(1 - abs(rng.normal(float(mean), float(deviation))))
 
 
 class Walker(nn.Module):

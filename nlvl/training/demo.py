@@ -24,3 +24,10 @@ def run_demo(out: Path | None) -> Evaluation:
     write_demo(out / "data", VIDEOS)
     train(compose(OVERRIDES, root=out / "data", run_dir=out / "run"))
     return evaluate(out / "run")
+
+
+def run_or_demo(run: Path) -> Path:
+    """`run`, which is made by the demo first if it is the demo's own and is not there yet."""
+    if not run.exists() and run.parts[-2:] == ("demo", "run"):
+        run_demo(run.parent)
+    return run

@@ -23,6 +23,8 @@ def extract_missing(config: DatasetConfig, paths: list[str], wanted: Collection[
     unused = not out.exists() or (
         out.is_dir() and all(one.name == ".lock" or one.match(PARTIAL) for one in out.iterdir())
     )
+    # A path that was named and is not there is more likely mistyped than meant to be filled.
+    unused &= bool(config.encoder or config.videos) or out == Path(config.root).expanduser().absolute() / "features"
     if len(paths) > 1 or not (shard or unused) or not videos_in(folder):
         if config.videos or (config.encoder and not shard):
             raise InputError(

@@ -9,10 +9,11 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from feature_extraction.files import read_text
 from nlvl.jobs import run_jobs
-from nlvl.runs import describe
+from nlvl.runs import MODEL_FILE, describe
 from nlvl.training import config, run
-from nlvl.training.folder import interrupted_twin
+from nlvl.training.folder import SETTINGS_FILE, interrupted_twin
 
 
 def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:
@@ -24,6 +25,16 @@ def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:
     typed.dataset.root = str(paths.get("root", typed.dataset.root))
     typed.run_dir = str(paths.get("run_dir", typed.run_dir))
     return typed
+
+
+def variant_of(earlier: Path, name: str, *overrides: str) -> Path:
+    """A run on the same data and splits as an earlier one, in a folder inside it. It is trained the first time."""
+    if not (folder := earlier / "variants" / name).joinpath(MODEL_FILE).exists():
+        saved = OmegaConf.merge(config.DatasetConfig, OmegaConf.create(read_text(earlier / SETTINGS_FILE)).dataset)
+        typed = compose(["trainer.enable_progress_bar=false", *overrides], root=earlier, run_dir=folder)
+        typed.dataset = cast(config.DatasetConfig, OmegaConf.to_object(saved))
+        run.train(typed)
+    return folder
 
 
 def _train(values: DictConfig) -> dict[str, Any]:

@@ -78,7 +78,9 @@ def earlier_model(config: Config, data: Dataset, device: torch.device) -> tuple[
         raise mismatch
     shape = _shape(config, data, earlier.shape.text)
     scorers = getattr(config.model, "scorers", None) or earlier.shape.scorers
-    shape = replace(shape, scorers=scorers, budgeted=shape.budgeted or earlier.shape.budgeted)
+    shape = replace(
+        shape, scorers=scorers, frugal=earlier.shape.frugal, budgeted=shape.budgeted or earlier.shape.budgeted
+    )
     network = build_network(config.model, shape)
     # A localizer that is to learn about budgets only now starts with those weights at zero.
     added = {name: value for name, value in network.state_dict().items() if "from_gaps" in name}

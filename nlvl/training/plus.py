@@ -41,6 +41,8 @@ PRESENT, ABSENT = 0.5, 0.1
 OWN_NEGATIVES = 0.5
 OTHER_SENTENCES = 96
 LEARNED_SHARE = 0.5
+# On fewer moments than this, a match that is learned by gradient only spoils a video-text encoder's own.
+FEW_MOMENTS = 4000
 
 
 class _Video(NamedTuple):
@@ -72,7 +74,8 @@ class PlusRecipe(Recipe):
         queries = max(FEWEST_STEPS * PlusRecipeConfig.batch_size, FEWEST_EPOCHS * len(data.train))
         work = queries * np.mean([min(rows[row.video], window) for row in data.train])
         scorers = settings.scorers or int(np.clip(round(WORK / work), 1, MOST_SCORERS))
-        return Shape(data.width, text, grid, window, longest, scorers)
+        frugal = text.kind == "tower" and len(data.train) < FEW_MOMENTS
+        return Shape(data.width, text, grid, window, longest, scorers, frugal=frugal)
 
     @property
     def network(self) -> VSLNetPlus:

@@ -39,7 +39,7 @@ def plus_loss(network: VSLNetPlus, step: PlusBatch, config: PlusRecipeConfig) ->
         loss = config.highlight_weight * F.binary_cross_entropy_with_logits(out.highlight, inside)
         with torch.autocast(inside.device.type, enabled=False):
             loss = loss + span_loss(out, step.batch.spans)
-        if config.contrast_weight:
+        if config.contrast_weight and not scorer.frugal:
             options = F.normalize(torch.cat([scorer.embed(sentences), scorer.background]), dim=1)
             loss = loss + config.contrast_weight * contrast_loss(out.rows, options, step, inside)
         losses.append(loss)

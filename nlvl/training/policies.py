@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributions import Bernoulli, Normal
 from torch.nn import functional as F
 from tqdm import trange
 
@@ -18,6 +19,7 @@ from nlvl.data.searches import read_searches
 from nlvl.search import LEARNED
 from nlvl.search.action_search import STEPS, ActionSearch
 from nlvl.search.glimpse import GLIMPSES, Decision, Glimpse
+from nlvl.search.walker import spread
 from nlvl.spans import iou
 from nlvl.training.config import Config
 from nlvl.training.plus import PlusRecipe
@@ -28,7 +30,6 @@ log = logging.getLogger(__name__)
 BATCH, LEARNING_RATE, LONGEST_SEARCH = 128, 4e-3, 24
 # Rewards: a right span, a wrong one, none at all, and (not in the paper) a first glimpse inside the moment.
 RIGHT, WRONG, SILENT, LANDED = 1.0, -0.1, -0.3, 0.5
-PLACE_NOISE = 0.04
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def scripted_search(span: np.ndarray, rng: np.random.Generator) -> list[float]:
 
 
 def imitation_loss(policy: ActionSearch, lessons: Lessons, searches: Sequence[tuple[int, list[float]]]) -> Tensor:
-    """Huber loss on each next place, and cross-entropy on whether a search ends here."""
+    """The likelihood of each next place, and cross-entropy on whether a search ends here."""
     picked = [searches[at] for at in torch.randint(len(searches), (BATCH,)).tolist()]
     chosen, lengths = torch.tensor([one for one, _ in picked]), torch.tensor([len(places) for _, places in picked])
     longest = int(lengths.max())
@@ -78,9 +79,9 @@ def imitation_loss(policy: ActionSearch, lessons: Lessons, searches: Sequence[tu
     for step in range(longest):
         out, state = policy(*lessons.see(chosen, places[:, step]), state)
         outs.append(out)
-    onward, arrived = torch.stack(outs, dim=1).unbind(dim=2)
+    onward, doubt, arrived = torch.stack(outs, dim=1).unbind(dim=2)
     left = lengths[:, None] - torch.arange(longest)
-    loss = 10 * F.smooth_l1_loss(onward.sigmoid(), places[:, 1:], reduction="none", beta=0.05)
+    loss = -Normal(onward.sigmoid(), spread(doubt)).log_prob(places[:, 1:])
     loss = loss + policy.stops * F.binary_cross_entropy_with_logits(arrived, (left == 1).float(), reduction="none")
     return loss[left > 0].mean()
 
@@ -96,10 +97,11 @@ def reinforce_loss(policy: Glimpse, lessons: Lessons, spans: Tensor) -> Tensor:
         decision = Decision.of(out)
         right = torch.from_numpy(iou(decision.span.detach().numpy(), truth.numpy()) > 0.5)
         judged = F.binary_cross_entropy_with_logits(decision.confidence, right.float())
-        supervised.append(10 * F.smooth_l1_loss(decision.span, truth, beta=0.05) + judged)
+        placed = -Normal(decision.span.mean(dim=1), decision.deviation).log_prob(truth.mean(dim=1)).mean()
+        supervised.append(10 * F.mse_loss(decision.span, truth) + placed + judged)
         emitting, looking = (
-            torch.distributions.Bernoulli(logits=decision.emit),
-            torch.distributions.Normal(decision.onward, PLACE_NOISE),
+            Bernoulli(logits=decision.emit),
+            Normal(decision.onward, decision.deviation.detach()),
         )
         emitted, place = emitting.sample(), looking.sample()
         goes_on = (emitted == 0) & (step < GLIMPSES - 1)

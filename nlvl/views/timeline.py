@@ -118,7 +118,7 @@ def _spans(
         }
         lane.add_patch(Rectangle((start, 0.04), end - start, 0.92, gid=f"moment-{rank}" if ranked else None, **shade))
         # A note goes inside its span, or else beside it, or nowhere if a better moment is in the way.
-        places = [(start + end - need) / 2] * (end - start > need) + [end, start - need]
+        places = [(start + end - need) / 2] * bool(end - start > need) + [end, start - need]
         others = [*taken, *(span for at, span in enumerate(spans) if at != rank and lesser)]
         free = (
             at for at in places if 0 <= at <= duration - need and not any(at < b and a < at + need for a, b in others)

@@ -94,7 +94,7 @@ def test_a_failed_write_leaves_nothing(tmp_path):
 
 def test_a_newer_store_is_refused(tmp_path):
     write_shard(tmp_path, MADE, [("a", ROWS, 8.0)])
-    with h5py.File(next(tmp_path.iterdir()), "r+") as shard:
+    with h5py.File(next(tmp_path.glob("*.h5")), "r+") as shard:
         shard.attrs["format"] = 99
     with pytest.raises(InputError, match="newer nlvl"):
         Features([tmp_path])

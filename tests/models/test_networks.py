@@ -53,7 +53,7 @@ def test_the_training_path_of_attention_matches_the_fused_one():
 def test_the_best_proposal_maximizes_the_product_of_start_and_end():
     network = VSLNet(VSLNetSettings(), SHAPE).eval()
     batch = collate([torch.randn(30, 1024)], [0, 0, 0], VOCABULARY.tokens(QUERIES))
-    logits, (spans, scores, _) = network(batch), network.propose(batch)
+    logits, (spans, scores, *_) = network(batch), network.propose(batch)
     best = (logits.start.softmax(1)[:, :, None] * logits.end.softmax(1)[:, None]).triu().flatten(1).argmax(1)
     assert spans[range(3), scores.argmax(1)].tolist() == torch.stack([best // 30, best % 30 + 1], 1).tolist()
 
@@ -80,3 +80,12 @@ def test_damping_is_the_same_on_either_side():
     x = torch.randn(6, 8) * 3
     # Repeating every row changes no variance, but makes the video longer than it is wide.
     torch.testing.assert_close(Matcher.damp(x), Matcher.damp(x.repeat(2, 1))[:6], atol=1e-3, rtol=1e-3)
+
+
+def test_start_and_end_chances_are_the_tables_marginals():
+    table = span_table.span_table(*torch.randn(3, 2, 9), torch.randn(2, span_table.LENGTH_BUMPS), longest=4)
+    chances, expected = table.flatten(1).softmax(dim=1).view_as(table), torch.zeros(2, 12, 2)
+    for first, extra in product(range(9), range(4)):
+        expected[:, first, 0] += chances[:, first, extra]
+        expected[:, first + extra, 1] += chances[:, first, extra]
+    torch.testing.assert_close(span_table.propose(table, torch.zeros(2, 9)).bounds, expected[:, :9])

@@ -11,6 +11,7 @@ from nlvl.training import augment, ridge
 from nlvl.training.launch import compose
 from nlvl.training.published import highlight_loss
 from nlvl.training.run import prepare
+from nlvl.training.schedule import Schedule
 
 
 def recipe_for(root, *overrides):
@@ -19,8 +20,9 @@ def recipe_for(root, *overrides):
 
 def test_a_published_epoch_has_each_query_once_in_a_new_order(shapes):
     recipe, epochs = recipe_for(shapes, "model=vslnet"), []
-    for recipe.epoch in range(2):
-        batches = list(recipe)
+    schedule = Schedule(recipe, seed=0)
+    for schedule.epoch in range(2):
+        batches = [batch for _, batch in schedule]
         assert len(batches) == len(recipe)
         epochs.append([tuple(ids) for batch in batches for ids in batch.tokens.values.tolist()])
     every = recipe.model.text.tokens([row.query for row in recipe.data.train]).values.tolist()
@@ -37,7 +39,7 @@ def test_the_highlight_target_is_extended_and_weighted():
 def test_long_and_busy_videos_are_split_into_bounded_batches(make_set):
     rows = [("long", 10 * n, 10 * n + 4, f"step {n}") for n in range(300)] + [("short", 2, 9, "other")]
     recipe = recipe_for(make_set({"train": rows}, {"long": 3000}), "text=words")
-    batches = [step.batch for step in recipe]
+    batches = [step.batch for _, step in Schedule(recipe, seed=0)]
     assert len(batches) == len(recipe)
     assert max(batch.rows.shape[1] for batch in batches) < 1.4 * recipe.model.shape.window < 1500
     assert max(len(batch.video) for batch in batches) < 3 * recipe.config.batch_size
@@ -46,7 +48,7 @@ def test_long_and_busy_videos_are_split_into_bounded_batches(make_set):
 def test_long_videos_with_few_moments_do_not_all_share_a_batch(make_set):
     rows = [(f"v{number}", 100, 104, "a door opens") for number in range(12)]
     recipe = recipe_for(make_set({"train": rows}, {video: 3000 for video, *_ in rows}), "text=words")
-    assert max(step.batch.rows.shape[:2].numel() for step in recipe) < 10_000
+    assert max(step.batch.rows.shape[:2].numel() for _, step in Schedule(recipe, seed=0)) < 10_000
 
 
 @given(st.integers(0, 10_000))

@@ -125,7 +125,7 @@ def test_nothing_is_overwritten(train, run, shapes):
 
 
 def test_a_folder_is_refused_while_in_use_and_free_once_its_run_has_died(train, shapes, tmp_path):
-    with claim(tmp_path, compose(root=shapes)):
+    with claim(tmp_path, compose(root=shapes), ""):
         assert "another run is training here" in train(shapes, tmp_path, "model=vslbase").err
     assert train(shapes, tmp_path, "model=vslbase").code == 0
 
@@ -133,13 +133,15 @@ def test_a_folder_is_refused_while_in_use_and_free_once_its_run_has_died(train, 
 def test_odd_paths_stay_text_in_the_saved_settings(nlvl, shapes, tmp_path):
     root = tmp_path / "it's ${oc.env:HOME}, é=1"
     root.symlink_to(shapes)
-    with claim(tmp_path / "a", compose(["model=vslbase", "trainer.max_epochs=1"], root=root)):
+    with claim(tmp_path / "a", compose(["model=vslbase", "trainer.max_epochs=1"], root=root), ""):
         result = nlvl("train", "--config-dir", tmp_path / "a", "--config-name", "settings", f"run_dir={tmp_path / 'b'}")
     assert str(root / "train.json") in result.err
     assert result.code == 0
 
 
-EXPERIMENTS = sorted(path.name.removesuffix(".yaml") for path in (files("nlvl.conf") / "experiment").iterdir())
+EXPERIMENTS = sorted(
+    path.name.removesuffix(".yaml") for path in (files("nlvl.conf") / "experiment").iterdir() if "_" in path.name
+)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from towers import save_towers
+from videos import FRAMES, write
+
+from feature_extraction.clips import encode_clips
+from feature_extraction.encoders import build_encoder, encoder_of
+from feature_extraction.encoders.i3d import i3d_network
+from feature_extraction.encoders.protocol import Options
+from feature_extraction.errors import InputError
+from feature_extraction.video import VideoFile
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    return VideoFile(write(tmp_path_factory.mktemp("wide") / "wide.mp4", FRAMES[:, 10:68]))
+
+
+@pytest.mark.parametrize("kind", ["siglip", "clip", "xclip"])
+def test_rows_agree_with_the_stock_processor_and_model(wide, tmp_path, kind):
+    import transformers as hub
+
+    folder = str(save_towers(tmp_path, kind))
+    exact, quick = (build_encoder(folder, Options(precision=precision)) for precision in ("float32", "auto"))
+    rows = encode_clips(wide, exact).rows
+    times = (2 + (np.arange(exact.frames) + 0.5) / exact.frames) * wide.duration / len(rows)
+    processor = (hub.SiglipImageProcessorPil if kind == "siglip" else hub.CLIPImageProcessorPil).from_pretrained(folder)
+    pixels = processor([Image.fromarray(frame.rgb()) for frame in wide.frames(times)], return_tensors="pt").pixel_values
+    model = hub.AutoModel.from_pretrained(folder)
+    stock = model.get_video_features(pixels[None]) if kind == "xclip" else model.get_image_features(pixels)
+    np.testing.assert_allclose(rows[2], torch.nn.functional.normalize(stock.pooler_output)[0].detach(), atol=1e-4)
+    rounded = encode_clips(wide, quick).rows
+    assert (rounded * rows).sum(axis=1).min() > 0.99
+    np.testing.assert_allclose(encode_clips(wide, quick, np.array([3])).rows, rounded[3:4], atol=1e-6)
+    assert np.linalg.norm(quick.embed(["A red square", "blue"]), axis=1) == pytest.approx(1)
+    with pytest.raises(InputError, match="has 22 tokens; the encoder takes 16"):
+        quick.embed(["red " * 20])
+    if small := quick.preview():
+        previews = encode_clips(wide, small).rows
+        assert previews.shape == (int(wide.duration / 8 + 0.5), 32)
+        assert encoder_of(small.provenance).provenance == small.provenance
+
+
+def test_changed_weights_are_not_taken_for_the_stores(tmp_path):
+    made = build_encoder(str(save_towers(tmp_path / "a"))).provenance
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    assert encoder_of(made, weights=str(moved)).provenance == made
+    with pytest.raises(InputError, match="that encoder is now"):
+        encoder_of(made, weights=str(save_towers(tmp_path / "c", "clip")))
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("the file's code was run",)
+
+
+def test_i3d_loads_the_public_layout_and_nothing_else(wide, tmp_path):
+    weights = i3d_network().state_dict()
+    assert sum(value.numel() for name, value in weights.items() if name.endswith("conv3d.weight")) == 12_272_704
+    public = {name: value for name, value in weights.items() if "num_batches" not in name}
+    torch.save(public | {"logits.conv3d.bias": torch.zeros(157)}, tmp_path / "rgb.pt")
+    encoder = build_encoder("i3d", Options(str(tmp_path / "rgb.pt"), frames=9))
+    assert encode_clips(wide, encoder, np.array([4])).rows.shape == (1, 1024)
+    torch.save({"weights": Trap()}, tmp_path / "trap.pt")
+    with pytest.raises(InputError, match="not the weights"):
+        encode_clips(wide, build_encoder("i3d", Options(str(tmp_path / "trap.pt"))), np.array([0]))

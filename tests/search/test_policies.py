@@ -1,0 +1,132 @@
+import json
+from dataclasses import dataclass, field
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from videos import SENTENCES, SPANS
+
+from feature_extraction.encoders.motion import MotionEncoder
+from feature_extraction.sources import HeldRows
+from nlvl import Localizer
+from nlvl.data.amount import clips_allowed
+from nlvl.search import LEARNED, RULES
+from nlvl.search.budget import Budget, OverBudget
+from nlvl.spans import iou
+
+POLICIES = [*RULES, *LEARNED]
+
+
+@dataclass(frozen=True)
+class Counted(HeldRows):
+    asked: list = field(default_factory=list)
+
+    def fetch(self, chosen):
+        self.asked.extend(chosen.tolist())
+        return super().fetch(chosen)
+
+
+@pytest.fixture(scope="module")
+def searcher(train, shapes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("searcher")
+    result = train(
+        shapes, folder, "text=words", "search=all", "search.steps=10", "model.scorers=1", "trainer.max_epochs=4"
+    )
+    assert "by a scripted searcher" in result.err
+    return folder
+
+
+def moving(count, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.random((count, 24), np.float32), float(count), rng.random((count, 8), np.float32) ** 9
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize(("count", "budget"), [(1, 0.1), (7, 2), (90, "10%"), (90, 0.001), (150, 17), (12, 500)])
+def test_no_policy_exceeds_its_budget_or_depends_on_an_unseen_clip(searcher, policy, count, budget):
+    localizer, source = Localizer.load(searcher), Counted(*moving(count))
+    answer = localizer.answer(source, SENTENCES[0], policy=policy, budget=budget)
+    assert 0 < len(source.asked) == len(set(source.asked)) == answer.clips_encoded <= clips_allowed(budget, count)
+    rows, duration, changes = moving(count)
+    unseen = np.setdiff1d(np.arange(count), source.asked)
+    rows[unseen], changes[unseen] = np.nan, 1
+    poisoned = localizer.answer(HeldRows(rows, duration, changes), SENTENCES[0], policy=policy, budget=budget)
+    assert (poisoned.moments, poisoned.hops) == (answer.moments, answer.hops)
+    assert all(0 <= start < end <= duration for start, end, _ in answer.moments)
+
+
+@given(st.integers(2, 30), st.lists(st.lists(st.integers(-1, 30), max_size=8), max_size=12))
+def test_the_budget_is_hard_whatever_is_asked(limit, rounds):
+    budget = Budget(source := Counted(*moving(30)), limit)
+    for clips in rounds:
+        if len({*source.asked, *clips}) > limit or not set(clips) <= set(range(30)):
+            with pytest.raises(OverBudget):
+                budget.look(clips)
+        else:
+            assert budget.look(clips).tolist() == source.rows[clips].tolist()
+        assert budget.left == limit - len(source.asked) >= 0
+
+
+@pytest.mark.parametrize("policy", ["uniform", "adaptive"])
+def test_the_whole_budget_gives_the_plain_answer(run, film, policy):
+    localizer = Localizer.load(run)
+    video = localizer.encode(film)
+    assert (
+        localizer.answer(video, SENTENCES[0], policy=policy, budget=1.0).moments
+        == localizer.answer(video, SENTENCES[0]).moments
+    )
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_file_is_encoded_only_where_asked_and_a_warm_cache_changes_nothing(
+    searcher, film, tmp_path, monkeypatch, policy
+):
+    monkeypatch.setenv("NLVL_CACHE", str(tmp_path))
+    localizer = Localizer.load(searcher)
+
+    def search():
+        with patch.object(MotionEncoder, "encode", autospec=True, side_effect=MotionEncoder.encode) as encode:
+            answer = localizer.answer(localizer.open(film), SENTENCES[0], policy=policy, budget=6)
+        return answer, sum(len(call.args[1]) for call in encode.call_args_list)
+
+    cold, encoded = search()
+    assert encoded == cold.clips_encoded <= 6
+    assert search()[1] == 0
+    localizer.encode(film)
+    warm, _ = search()
+    assert warm.hops == cold.hops
+    np.testing.assert_allclose(warm.moments, cold.moments, atol=1e-4)
+
+
+def test_adaptive_beats_uniform_with_the_same_localizer(demo, film):
+    localizer = Localizer.load(demo[0] / "run")
+    scores = {}
+    for policy in ("adaptive", "uniform"):
+        found = localizer.answer_many([(localizer.encode(film), SENTENCES)], policy=policy, budget=0.5)
+        scores[policy] = iou(np.array([answer.moments[0][:2] for answer in found]), np.array(SPANS)).mean()
+    assert scores["adaptive"] > scores["uniform"]
+
+
+def test_evaluate_sweeps_and_records_trajectories(nlvl, searcher):
+    report = nlvl("evaluate", searcher, "--split", "val", "--policy", "all", "--budget", "0.2,4", "--json").json
+    assert [(point["policy"], point["budget"]) for point in report["sweep"]] == [
+        (name, one) for name in POLICIES for one in (0.2, 4)
+    ]
+    assert report["sweep"][-3]["label"] == "action_search_stop (scripted teacher)"
+    with open(report["sweep"][1]["predictions"]) as lines:  # noqa: PTH123
+        assert all(0 < sum(map(len, json.loads(line)["hops"])) <= 4 for line in lines)
+    single = nlvl("evaluate", searcher, "--split", "val", "--budget", 4, "--no-report", "--json").json
+    assert single["miou"] == report["sweep"][1]["miou"] != single["all_clips"]["miou"]
+
+
+def test_action_search_imitates_peoples_searches(train, shapes, tmp_path):
+    rows = [f"{search},{step},train00{search},{2 * step},jump" for search in range(3) for step in range(4 * search + 5)]
+    (tmp_path / "people.csv").write_text(
+        "\n".join(["search-id,step-id,video-id,time,target-action", *rows, "9,0,test000,1,jump"])
+    )
+    options = "text=words", "search.learn=[action_search,action_search_stop]", f"search.human={tmp_path / 'people.csv'}"
+    log = train(shapes, tmp_path / "run", *options, "search.steps=2").err
+    assert "action_search imitates 2 searches by people" in log
+    assert "action_search_stop imitates 3 searches by people" in log
