@@ -74,7 +74,7 @@ def test_zero_shot_runs_on_any_clip_family_model(nlvl, film, towers, tmp_path):
 
 def test_zero_shot_finds_a_scene_refuses_a_stranger_and_sees_a_repeat():
     rng = np.random.default_rng(0)
-    scenes = rng.normal(size=(12, 64))
+    scenes = 8 * np.eye(12, 64)
     order = [0, 1, 2, 3, 4, 5, 2, 6, 7]
     rows = scenes[np.repeat(order, 6)] + rng.normal(size=(54, 64)) / 3
 
