@@ -25,7 +25,7 @@ STOCK_FRAMES = 8
 @torch.inference_mode()
 def stock(path: Path, times: np.ndarray, processor: Any, model: Any, whole_clips: bool) -> np.ndarray:
     """Decode everything, keep the frames on screen at `times`, and then encode them."""
-    frames, shown = [], None
+    frames, shown = list[Any](), None
     with av.open(str(path)) as container:
         container.streams.video[0].thread_type = "AUTO"
         for frame in container.decode(video=0):

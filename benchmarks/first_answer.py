@@ -33,9 +33,7 @@ def main(video: str, *queries: str) -> None:
             text.append((read := time.perf_counter()) - began)
             localizer.locate(encoded, query, top_k=5)
             rest.append(time.perf_counter() - read)
-        print(
-            f"in a live process: {1000 * median(text):.0f} ms in the text encoder, and {1000 * median(rest):.1f} ms more"
-        )
+        print(f"live: {1000 * median(text):.0f} ms in the text encoder, and {1000 * median(rest):.1f} ms more")
 
 
 if __name__ == "__main__":

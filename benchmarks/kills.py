@@ -46,7 +46,8 @@ def touched(root: Path) -> tuple[int, int]:
 def main(scratch: Path, overrides: list[str]) -> None:
     rng, phases, matches = random.Random(0), Counter[str](), list[bool]()
     write_demo(scratch / "source", VIDEOS)
-    assert not start(whole := Path(shutil.copytree(scratch / "source", scratch / "whole")), overrides).wait()
+    whole = Path(shutil.copytree(scratch / "source", scratch / "whole"))
+    assert not start(whole, overrides).wait()
     while phases.total() < KILLS:
         root, before = Path(shutil.copytree(scratch / "source", scratch / str(len(matches)))), (0, 0)
         while not (root / "run" / MODEL_FILE).exists():

@@ -4,6 +4,7 @@ python -m benchmarks.search DATA RUNS cooking|hour [SPLIT]
 """
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -71,23 +72,27 @@ def cooking(root: Path, runs: Path, split: str) -> None:
     print(scores_table("at 10%", controls, COLUMNS))
 
 
+def _by_id(sources: Mapping[str, Any]) -> VideoSource:
+    return lambda row: sources[row.video]
+
+
 def hour(root: Path) -> None:
     localizer, rows = Localizer.zero_shot(), read_annotations(root / "hour.json")
     localizer.model.text.preload([row.query for row in rows])
     store, file = Features([root / "features"]), localizer.open(root / "long" / "hour.mp4")
     whole = Previewed(store.read("hour"), file.duration, store.changes("hour"), cheap=file.preview())
     assert whole.cheap is not None and whole.changes is not None
-    sources = {
-        "all clips": (whole, "uniform", 1),
-        "the preview alone": (HeldRows(whole.cheap, whole.duration), "uniform", 1),
-        "`uniform`, 10%": (whole, "uniform", 0.1),
-        "`adaptive`, 10%, no preview": (replace(whole, cheap=None), "adaptive", 0.1),
-        "`adaptive`, 10%": (whole, "adaptive", 0.1),
-    }
+
+    def on(source: HeldRows, policy: str, budget: float) -> list[dict[str, Any]]:
+        return searched(localizer, rows, _by_id({"hour": source}), policy, budget)
+
     systems = {
-        name: searched(localizer, rows, lambda _, source=source: source, *how)
-        for name, (source, *how) in sources.items()
-    }  # type: ignore[misc,arg-type]
+        "all clips": on(whole, "uniform", 1),
+        "the preview alone": on(HeldRows(whole.cheap, whole.duration), "uniform", 1),
+        "`uniform`, 10%": on(whole, "uniform", 0.1),
+        "`adaptive`, 10%, no preview": on(replace(whole, cheap=None), "adaptive", 0.1),
+        "`adaptive`, 10%": on(whole, "adaptive", 0.1),
+    }
     print(scores_table("`hour.mp4`", systems, COLUMNS), flush=True)
     growth: dict[str, list[dict[str, Any]]] = {}
     for seconds in (30, 720, whole.duration):
@@ -98,9 +103,7 @@ def hour(root: Path) -> None:
             ("`adaptive`", "adaptive", True),
         ):
             chosen = pieces if cheap else {video: replace(piece, cheap=None) for video, piece in pieces.items()}
-            growth[f"{seconds:.0f} s, {name}"] = searched(
-                localizer, own, lambda row, chosen=chosen: chosen[row.video], policy, 0.5
-            )  # type: ignore[misc]
+            growth[f"{seconds:.0f} s, {name}"] = searched(localizer, own, _by_id(chosen), policy, 0.5)
     print(scores_table("at 50%", growth, COLUMNS))
 
 

@@ -62,7 +62,7 @@ def commands(root: Path) -> dict[str, str]:
         "text=words",
         "model.scorers=1",
     )
-    every = {
+    every: dict[str, list[object]] = {
         "--help": ["--help"],
         "extract": ["extract", data / "videos", "--out", data / "features", "--encoder", "motion"],
         "extract, with nothing to do": ["extract", data / "videos", "--out", data / "features"],
@@ -99,7 +99,10 @@ def page(root: Path) -> dict[str, str]:
         try:
             assert server.stdout
             address = server.stdout.readline().split()[-1]
-            client, made = httpx.Client(base_url=address, headers={"X-Nlvl": "1"}, timeout=600, trust_env=False), {}
+            client, made = (
+                httpx.Client(base_url=address, headers={"X-Nlvl": "1"}, timeout=600, trust_env=False),
+                dict[str, str](),
+            )
 
             def ask() -> None:
                 client.post(f"/videos/{made['id']}/locate", json={"query": QUERY}).raise_for_status()

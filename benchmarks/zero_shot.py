@@ -54,7 +54,7 @@ def compare(localizer: Localizer, rows: list[Annotation], store: Path) -> dict[s
 
 
 def rejection(localizer: Localizer, rows: list[Annotation], store: Path) -> str:
-    """Each reel's own captions against those of every other reel of the split."""
+    """Each video's own queries against those of every other video."""
     rows, video_of = load_rows(localizer, rows, [store])
     firsts = [group[0] for group in by_video(rows).values()]
     own, others = (
@@ -99,6 +99,7 @@ def main(data: Path, runs: Path, split: str = "test") -> None:
                 compare(localizer, rows, charades / "siglip2"),
             )
         )
+        print(rejection(localizer, rows, charades / "siglip2"))
 
 
 if __name__ == "__main__":

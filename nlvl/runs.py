@@ -30,8 +30,8 @@ from nlvl.text.tower import TowerText
 from nlvl.text.vocabulary import Vocabulary
 
 FORMAT = 2
-# Keeps about 95% of true validation queries.
-ZERO_SHOT_THRESHOLD = 0.2
+# Lower than a trained model's, since it must also serve footage that it was not calibrated on.
+ZERO_SHOT_THRESHOLD = 0.15
 MODEL_FILE, WEIGHTS_FILE, DATA_FILE = "model.json", "weights.safetensors", "data.json"
 
 

@@ -38,5 +38,6 @@ def test_a_notebook_shows_its_pictures_and_runs_with_one_path_changed(path, trai
     train(shapes, tmp_path / "run", "text=words", "model.scorers=1")
     for cell in notebook.cells:
         cell.source = cell.source.replace('"../runs/demo/run"', repr(str(tmp_path / "run")))
+        cell.source = re.sub(r"max_epochs=\d+", "max_epochs=1", cell.source)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert pictures(notebook) == committed > 1

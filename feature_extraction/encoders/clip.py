@@ -81,6 +81,8 @@ class ClipEncoder:
             raise InputError(f"{source} takes {self.frames} frames per clip, not {options.frames}")
         quick = "float16" if device.type == "cuda" else "int8" if device.type == "cpu" and int8.available() else None
         precision = quick if quick and options.precision == "auto" else "float32"
+        # X-CLIP was tuned with prompts that depend on the video, which are left out here.
+        self.lopsided = self.kind == "xclip"
         self._towers = _Towers(folder, device, precision)
         self._patch = vision.get("patch_size", 16 if self.kind == "siglip" else 32)
         self.provenance = Provenance(

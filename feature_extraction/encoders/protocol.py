@@ -54,6 +54,8 @@ class Encoder(Protocol):
 class VideoText(Encoder, Protocol):
     """An encoder whose rows can be compared with sentences."""
 
+    lopsided: bool  # whether all its sentences share a direction that makes some clips match everything
+
     def embed(self, sentences: Sequence[str]) -> np.ndarray:
         """Unit vectors (sentences, feature width)."""
 

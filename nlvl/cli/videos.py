@@ -99,6 +99,8 @@ def locate(
     videos = library.openers(localizer, video, duration)
     results, failures = library.locate_all(localizer, videos, asked, top_k, threshold, policy, budget)
     print_json([found.to_json() for found in results]) if as_json else print_found(results, len(videos) > 1)
+    if not as_json and not all(found.hits for found in results):
+        print("--threshold 0 gives the best guess, however low it scores.", file=sys.stderr)
     _write(results, cuts, _numbered(plot, len(asked), 1))
     for cause in failures:
         print(f"error: {cause}", file=sys.stderr)

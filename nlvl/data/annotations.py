@@ -10,13 +10,12 @@ from typing import Any
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text
-from nlvl.data.records import Annotation, json_lines, parse_duration, parse_json, parse_span
+from nlvl.data.records import Annotation, json_objects, parse_duration, parse_json, parse_span, parse_text
 from nlvl.data.tables import fields_of, find_header, read_table
 
 SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv")
 
 _COLUMNS = ("video", "start", "end", "query")
-_BETWEEN_ENTRIES = re.compile(r"[\s,]*")
 _CHARADES_LINE = re.compile(r"^[ \t]*\S+[ \t]+\S+[ \t]+[^\s#]+[ \t]*##", re.MULTILINE)
 _FIRST_VALUE_IS_OBJECT = re.compile(r'\s*\{\s*("(?:[^"\\]|\\.)*"\s*:\s*\{|\}\s*$)')
 
@@ -26,9 +25,9 @@ def read_annotations(path: str | Path) -> list[Annotation]:
     path = Path(path)
     text = read_text(path)
     if text.lstrip().startswith("{"):
-        rows = _by_video(text, path) if _FIRST_VALUE_IS_OBJECT.match(text) else _json_lines(text, path)
+        rows = _by_video(text, path) if _FIRST_VALUE_IS_OBJECT.match(text) else _objects(text, path)
     elif re.match(r"\s*\[\s*\{", text):
-        rows = _json_list(text, path)
+        rows = _objects(text, path)
     elif header := find_header(text, _COLUMNS):
         rows = (_flat(cells, path, line) for line, cells in read_table(text, path, header) if not _is_total(cells))
     elif _CHARADES_LINE.search(text[:100_000]):
@@ -78,14 +77,6 @@ def _times_moments(rows: list[Annotation]) -> bool:
     return all(lengths) and any(start > 0.1 for row in rows for start, _ in row.spans)
 
 
-def _text(value: Any, where: str, what: str) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not isinstance(value, str | int):
-        raise InputError(f"{where}: {what} should be text, found {value!r:.60}")
-    return " ".join(str(value).split()) if what == "query" else str(value).strip()
-
-
 def _flat(fields: Mapping[str, Any], path: Path, line: int) -> Annotation:
     """A row of a table or of JSON Lines."""
     where = f"{path}:{line}"
@@ -98,7 +89,7 @@ def _flat(fields: Mapping[str, Any], path: Path, line: int) -> Annotation:
         raise InputError(f"{where}: relevant_windows should be a list of [start, end]")
     spans = tuple(parse_span(window, where) for window in windows)
     duration = parse_duration(fields.get("duration"), where)
-    qid, video, query = (_text(fields.get(field, ""), where, field) for field in ("qid", "video", "query"))
+    qid, video, query = (parse_text(fields.get(field, ""), where, field) for field in ("qid", "video", "query"))
     return Annotation(qid, video, query, spans, duration, str(path), line)
 
 
@@ -106,24 +97,13 @@ def _is_total(cells: Mapping[str, str]) -> bool:
     return cells.get("video", "").lower().rstrip("s:") == "total" and not cells.get("query")
 
 
-def _object(entry: Any, path: Path, line: int) -> Annotation:
-    if not isinstance(entry, dict):
-        raise InputError(f"{path}:{line}: expected an object with video, start, end and query, found {entry!r:.60}")
+def _object(entry: dict[str, Any], path: Path, line: int) -> Annotation:
     values = list(entry.values())
     return _flat({field: values[places[0]] for field, places in fields_of(tuple(entry)).items()}, path, line)
 
 
-def _json_lines(text: str, path: Path) -> Iterator[Annotation]:
-    return (_object(entry, path, line) for line, entry in json_lines(text, path))
-
-
-def _json_list(text: str, path: Path) -> Iterator[Annotation]:
-    """The objects of JSON Lines, in one array. It is walked a second time to learn their lines."""
-    offset, end, line, decoder = 0, text.index("[") + 1, 1, json.JSONDecoder()
-    for entry in parse_json(text, path):
-        start = next(_BETWEEN_ENTRIES.finditer(text, end)).end()
-        offset, line, end = start, line + text.count("\n", offset, start), decoder.raw_decode(text, start)[1]
-        yield _object(entry, path, line)
+def _objects(text: str, path: Path) -> Iterator[Annotation]:
+    return (_object(entry, path, line) for line, entry in json_objects(text, path))
 
 
 def _by_video(text: str, path: Path) -> Iterator[Annotation]:
@@ -148,7 +128,7 @@ def _by_video(text: str, path: Path) -> Iterator[Annotation]:
             duration = frames and frames / rate
         for span, sentence in zip(spans, sentences):
             start, end = parse_span(span, where)
-            query = _text(sentence, where, "query")
+            query = parse_text(sentence, where, "query")
             yield Annotation("", video, query, ((start / rate, end / rate),), duration, str(path), line)
 
 

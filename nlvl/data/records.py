@@ -19,6 +19,7 @@ MAX_QUERY_CHARACTERS = 2000
 _WORD = re.compile(r"\w+|[^\w\s]")
 # Thousands, set off by another mark than the decimals are: 1,290.5 or 1.290,5 or 1 290,5.
 _GROUPED = re.compile(r"\d{1,3}([,. '])\d{3}(?!\1)[.,]\d+")
+_BETWEEN_ENTRIES = re.compile(r"[\s,]*")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
@@ -94,6 +95,14 @@ def parse_seconds(value: Any, where: str, what: str) -> float:
     raise InputError(f"{where}: {what} is {value!r:.60}; expected seconds, or a time such as 1:05.5")
 
 
+def parse_text(value: Any, where: str, what: str) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, str | int):
+        raise InputError(f"{where}: {what} should be text, found {value!r:.60}")
+    return " ".join(str(value).split()) if what == "query" else str(value).strip()
+
+
 def parse_span(value: Any, where: str) -> Span:
     if not isinstance(value, list) or len(value) != 2:
         raise InputError(f"{where}: expected a span as [start, end], found {value!r:.60}")
@@ -125,10 +134,21 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         raise InputError(f"{path}:{first_line}: not readable JSON ({error})") from error
 
 
-def json_lines(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object of a JSON Lines file, with its line number."""
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            if not isinstance(entry := parse_json(line, path, number), dict):
-                raise InputError(f"{path}:{number}: expected a JSON object on each line")
-            yield number, entry
+def json_objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of a JSON Lines file or of one JSON array, with its line number."""
+    lines = (
+        (number, parse_json(line, path, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip()
+    )
+    for number, entry in _array_entries(text, path) if re.match(r"\s*\[\s*\{", text) else lines:
+        if not isinstance(entry, dict):
+            raise InputError(f"{path}:{number}: expected a JSON object, found {entry!r:.60}")
+        yield number, entry
+
+
+def _array_entries(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """The array is walked a second time to learn its entries' lines."""
+    offset, end, line, decoder = 0, text.index("[") + 1, 1, json.JSONDecoder()
+    for entry in parse_json(text, path):
+        start = next(_BETWEEN_ENTRIES.finditer(text, end)).end()
+        offset, line, end = start, line + text.count("\n", offset, start), decoder.raw_decode(text, start)[1]
+        yield line, entry

@@ -21,10 +21,10 @@ class Search:
 def read_searches(path: Path) -> list[Search]:
     if not (header := find_header(text := read_text(path), _COLUMNS)):
         raise InputError(f"{path}:1: expected the columns search-id, step-id, video-id, time and target-action")
-    steps: dict[tuple[str, str, str], list[tuple[float, float]]] = {}
+    steps: dict[tuple[str, str], list[tuple[float, float, str]]] = {}
     for line, cells in read_table(text, path, header):
         step, time = (parse_seconds(cells.get(name), f"{path}:{line}", name) for name in ("step", "time"))
         if fault := query_fault(cells.get("action", "")):
             raise InputError(f"{path}:{line}: {fault}")
-        steps.setdefault((cells.get("search", ""), cells.get("video", ""), cells["action"]), []).append((step, time))
-    return [Search(video, query, [time for _, time in sorted(own)]) for (_, video, query), own in steps.items()]
+        steps.setdefault((cells.get("search", ""), cells.get("video", "")), []).append((step, time, cells["action"]))
+    return [Search(video, min(own)[2], [time for _, time, _ in sorted(own)]) for (_, video), own in steps.items()]

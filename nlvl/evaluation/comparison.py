@@ -23,7 +23,7 @@ class Comparison(NamedTuple):
             )
             for name, test in self.metrics.items()
         )
-        return f"{results[self.second].run} minus {results[0].run}, paired by video: {'; '.join(parts)}"
+        return f"{names(results)[self.second]} minus {names(results)[0]}, paired by video: {'; '.join(parts)}"
 
 
 def compare(results: Sequence[Evaluation]) -> list[Comparison]:

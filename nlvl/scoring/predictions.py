@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
-from nlvl.data.records import Annotation, json_lines, parse_seconds, parse_span
+from nlvl.data.records import Annotation, json_objects, parse_seconds, parse_span, parse_text
 
 
 class Moment(NamedTuple):
@@ -26,15 +26,15 @@ def read_predictions(path: Path, rows: Sequence[Annotation]) -> Predictions:
     """The answers in `path` to `rows`. A line that answers none of them is an error: the files do not match."""
     known = {row.qid: row for row in rows}
     found: dict[str, list[Moment]] = {}
-    for line, entry in json_lines(read_text(path), path):
-        where, qid, windows = f"{path}:{line}", str(entry.get("qid")), entry.get("pred_relevant_windows")
+    for line, entry in json_objects(read_text(path), path):
+        where, windows = f"{path}:{line}", entry.get("pred_relevant_windows")
         if "qid" not in entry or not isinstance(windows, list):
             raise InputError(f"{where}: expected 'qid' and the list 'pred_relevant_windows'")
-        if qid in found:
+        if (qid := parse_text(entry["qid"], where, "qid")) in found:
             raise InputError(f"{where}: qid {qid} is answered twice")
         if qid not in known:
             raise InputError(f"{where}: qid {qid} is not in {rows[0].file}, whose first is {rows[0].qid}")
-        if str(entry.get("vid", known[qid].video)) != known[qid].video:
+        if parse_text(entry.get("vid", known[qid].video), where, "vid") != known[qid].video:
             raise InputError(f"{where}: qid {qid} is on video {entry['vid']}, but not in {known[qid].where}")
         found[qid] = [_moment(window, where) for window in windows]
     if not found:

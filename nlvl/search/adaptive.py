@@ -19,7 +19,9 @@ class Adaptive:
     """
 
     takes_preview: ClassVar[bool] = True
-    cover: float = 0.3  # the share of the budget spent evenly, where there is no preview
+    # The share of the budget spent evenly where there is no preview. A localizer that was not trained on budgets
+    # trusts rows that were only filled in, and so needs more.
+    cover: tuple[float, float] = (0.75, 0.3)
     rounds: int = 8
     largest_round: int = 12  # where there is a preview
     boldness: tuple[float, float] = (0.35, 0.5)  # without and with a preview; the lower, the more long shots count
@@ -32,7 +34,7 @@ class Adaptive:
         if budget.left == count:
             budget.look(range(count))
         elif not errand.previewed:
-            budget.look(even(count, math.ceil(self.cover * budget.left)))
+            budget.look(even(count, math.ceil(self.cover[errand.knows_gaps] * budget.left)))
         size = min(math.ceil(budget.left / self.rounds), self.largest_round if errand.previewed else count)
         while budget.left:
             belief = errand.believe()

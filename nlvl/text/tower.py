@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from feature_extraction.encoders.protocol import Encoder, VideoText
 from feature_extraction.errors import InputError
@@ -35,7 +36,11 @@ class TowerText(FrozenText):
         """The record of the features already names the encoder."""
 
     def _encode(self, queries: list[str]) -> list[Tensor]:
-        return list(torch.from_numpy(self.encoder.embed(queries)).split(1))
+        return list(F.normalize(torch.from_numpy(self.encoder.embed(queries)) - self._shared).split(1))
+
+    @cached_property
+    def _shared(self) -> Tensor | float:
+        return torch.from_numpy(self.encoder.embed(BACKGROUND)).mean(dim=0) if self.encoder.lopsided else 0.0
 
     def _identity(self, queries: list[str]) -> Iterable[bytes]:
         return [ascii((self.encoder.provenance.weights, queries)).encode()]

@@ -87,8 +87,9 @@ def build_trainer(options: dict[str, Any], folder: Path | None = None) -> pl.Tra
         "use_distributed_sampler": False,
     }
     strategy = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False) if several else "auto"
+    chosen: dict[str, Any] = ours | options | {"strategy": strategy}
     try:
-        return pl.Trainer(**ours | options | {"strategy": strategy})
+        return pl.Trainer(**chosen)
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise InputError(f"trainer: {error}") from error
 

@@ -39,7 +39,11 @@ def write_report(results: Sequence[Evaluation], tests: Sequence[Comparison], fol
     alike = [result for result in results if result.task == "locate" and same_rows(first, result)]
     plots = [("Recall against IoU", plot_recall(alike)), ("Where moments lie", plot_density(alike))] if alike else []
     plots += [("Accuracy by kind of moment", plot_breakdown(alike))] if alike else []
-    plots += [(f"Accuracy against budget: {one.run}", plot_budgets(one)) for one in results if one.sweep]
+    plots += [
+        ("Accuracy against budget", plot_budgets(one, name=name))
+        for name, one in zip(names(results), results)
+        if one.sweep
+    ]
     content = {"runs": names(alike), "colours": COLOURS, "queries": _queries(alike) if alike else []}
     page = Environment(autoescape=True, trim_blocks=True).from_string(_static("report.html"))
     stem = first.predictions.name.removesuffix(".predictions.jsonl") + "-compared" * (len(results) > 1)

@@ -125,7 +125,7 @@ def plot_density(results: Results, width: float | None = None) -> Plot:
     return figure
 
 
-def plot_budgets(result: Evaluation, width: float = PAGE_WIDTH / 2) -> Plot:
+def plot_budgets(result: Evaluation, width: float = PAGE_WIDTH / 2, name: str = "") -> Plot:
     """Accuracy against the clips that each policy saw. The evaluation must have been given policies or budgets."""
     with styled():
         axes = (figure := Plot(figsize=(width, 2.5), layout="constrained")).subplots()
@@ -136,8 +136,13 @@ def plot_budgets(result: Evaluation, width: float = PAGE_WIDTH / 2) -> Plot:
         low = min([4, *(80 * point.share for point in result.sweep if point.share)])
         ticks = [tick for tick in (0.1, 0.3, 1, 2, 5, 10, 25, 50, 100) if tick >= low]
         axes.set(
-            title="Accuracy against budget", xlabel="clips encoded, %", ylabel="mIoU, %", xscale="log", ylim=(0, None)
+            title=printable(f"{name[-20:]}: accuracy against budget") if name else "Accuracy against budget",
+            xlabel="clips encoded, %",
+            ylabel="mIoU, %",
+            xscale="log",
+            ylim=(0, None),
         )
+        axes.set_ylim(0, min(100, 1.1 * axes.get_ylim()[1]))
         axes.set(xlim=(low, 110), xticks=ticks, xticklabels=[f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid()

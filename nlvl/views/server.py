@@ -1,5 +1,6 @@
 """The web page's server. It has no route that takes a path, and the page loads nothing from anywhere else."""
 
+import asyncio
 import ipaddress
 import json
 import secrets
@@ -88,6 +89,9 @@ class Site:
                 response = await handler(request)
             except HTTPException as error:
                 response = _json({"error": error.detail}, error.status_code)
+            except asyncio.CancelledError:
+                self.uploads.clear()
+                response = _json({"error": "the server has stopped"}, 503)
             except (InputError, OSError, ClientDisconnect) as error:
                 upload = getattr(request.state, "upload", None)
                 response = _json({"error": upload.explain(error) if upload else str(error)}, 400)

@@ -53,6 +53,7 @@ class Upload:
     ahead: bool = False  # whether to encode every clip before it is asked for
     progress: tuple[int, int] = (0, 0)
     _encoded: int = 0
+    _in_order: bool = False  # whether the clips being encoded are the next of all, or a search's own
     _whole: Video | None = None
     _worker: threading.Thread | None = None
 
@@ -69,14 +70,15 @@ class Upload:
 
     def open(self) -> None:
         self.source: Source = self.localizer.open(self.file, self._watch, keep=False)
-        self._quiet = False
         if kind := plays_in_browsers(self.file):
             self.playable = self.file, kind
         else:
             self._in_background(self._convert)
 
     def _watch(self, done: int, total: int) -> None:
-        self.progress = self.progress if self._quiet else (done, total)
+        if not self.folder.exists():
+            raise InputError("this video is no longer here; upload it again")
+        self.progress = (self._encoded + done, self.source.count) if self._in_order else (done, total)
 
     def _in_background(self, work: Callable[[], object]) -> threading.Thread:
         def guarded() -> None:
@@ -101,7 +103,7 @@ class Upload:
         count = self.source.count
         while self._whole is None and wanted():
             with self.turns:
-                self.progress, self._quiet = (self._encoded, count), True
+                self.progress, self._in_order = (self._encoded, count), True
                 try:
                     if self._encoded < count:
                         last = min(count, self._encoded + CLIPS_PER_TURN)
@@ -113,7 +115,7 @@ class Upload:
                             self.localizer.whole(self.source),
                         )
                 finally:
-                    self._quiet = False
+                    self._in_order = False
         self.progress = 0, 0
 
     def locate(self, query: str, budget: float | None) -> Moments:
@@ -148,6 +150,10 @@ class Uploads:
         upload.discard()
         if self._held.get(visitor) is upload:
             del self._held[visitor]
+
+    def clear(self) -> None:
+        for visitor, upload in list(self._held.items()):
+            self.drop(visitor, upload)
 
     def find(self, visitor: str, name: str) -> Upload | None:
         if (upload := self._held.get(visitor)) is None or upload.folder.name != name:
