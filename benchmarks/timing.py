@@ -99,10 +99,8 @@ def page(root: Path) -> dict[str, str]:
         try:
             assert server.stdout
             address = server.stdout.readline().split()[-1]
-            client, made = (
-                httpx.Client(base_url=address, headers={"X-Nlvl": "1"}, timeout=600, trust_env=False),
-                dict[str, str](),
-            )
+            client = httpx.Client(base_url=address, headers={"X-Nlvl": "1"}, timeout=600, trust_env=False)
+            made: dict[str, str] = {}
 
             def ask() -> None:
                 client.post(f"/videos/{made['id']}/locate", json={"query": QUERY}).raise_for_status()

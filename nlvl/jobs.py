@@ -35,14 +35,15 @@ def run_jobs(config_name: str, arguments: Sequence[str], job: Callable[[DictConf
         with (
             patch.object(sys, "argv", ["nlvl", *arguments]),
             patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-            _explained(),
+            explained(),
         ):
             hydra.main("pkg://nlvl.conf", config_name, version_base="1.3")(reporting)()
         return [json.loads(path.read_text()) for path in sorted(Path(results).iterdir())]
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
+    """Turn Hydra's errors into messages."""
     try:
         yield
     except MissingMandatoryValue as error:

@@ -9,7 +9,7 @@ def choose_device(name: torch.device | str | None = None) -> torch.device:
     """The named device, or else a CUDA device if there is one."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(1, device=device)
+        torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"the device {name} cannot be used: {str(error).partition('.')[0]:.100}") from error
     return device

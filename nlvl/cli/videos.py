@@ -112,9 +112,8 @@ def _numbered(path: Path | None, queries: int, ranks: int) -> dict[tuple[int, in
     if path is None:
         return {}
     return {
-        (query, rank): path.with_name(
-            f"{path.stem}{f'-{query + 1}' * (queries > 1)}{f'-{rank + 1}' * (ranks > 1)}{path.suffix}"
-        )
+        (query, rank): path.parent
+        / (path.stem + f"-{query + 1}" * (queries > 1) + f"-{rank + 1}" * (ranks > 1) + path.suffix)
         for query in range(queries)
         for rank in range(ranks)
     }

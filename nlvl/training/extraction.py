@@ -39,8 +39,10 @@ def extract_missing(config: DatasetConfig, paths: list[str], wanted: Collection[
         held = stored.matches(video)
         # Rows that were stored without a record of their file cannot be checked against it.
         if found and (len(held) != 1 or store.origins[held[0]][1]):
-            same = len(held) == 1 and Path(held[0]).name == Path(found[0]).name
-            chosen[held[0] if same else found[0]] = files[found[0]]
+            file, origin = files[found[0]], Path(store.origins[held[0]][0]) if len(held) == 1 else None
+            # The store may know the file under a shorter id, or from before the data set was moved.
+            moved = origin and not origin.exists() and on_disk.matches(origin.name) == found
+            chosen[held[0] if origin and (moved or (origin.exists() and origin.samefile(file))) else found[0]] = file
     if not chosen:
         return
     if store.provenance and not config.encoder:

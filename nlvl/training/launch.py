@@ -10,7 +10,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from feature_extraction.files import read_text
-from nlvl.jobs import run_jobs
+from nlvl.jobs import explained, run_jobs
 from nlvl.runs import MODEL_FILE, describe
 from nlvl.training import config, run
 from nlvl.training.folder import SETTINGS_FILE, interrupted_twin
@@ -65,7 +65,12 @@ def _with_earlier_model(arguments: Sequence[str]) -> list[str]:
         for key, value in settings.items()
         if value is not None and f"{key}{value}".replace(".", "").isidentifier()
     }
-    if given.get("model", name := plain.pop("name", None)) != name:
+    name = plain.pop("name", None)
+    with explained():
+        chosen = (
+            compose([f"experiment={given['experiment']}"], root=earlier).model.name if "experiment" in given else name
+        )
+    if given.get("model", chosen) != name:
         return list(arguments)
     inherited = {"model": name} | {f"model.{key}": value for key, value in plain.items()}
     at = arguments.index(f"init_from={given['init_from']}")

@@ -33,7 +33,8 @@ def train(config: Config) -> dict[str, Any]:
     trainer = build_trainer(config.trainer)
     device = trainer.strategy.root_device
     if not trainer.is_global_zero:
-        fit(config, prepare(config, device), folder)
+        if not (folder / MODEL_FILE).exists():
+            fit(config, prepare(config, device), folder)
         return {}
     require_free(folder, config)
     if (folder / MODEL_FILE).exists():

@@ -66,3 +66,15 @@ def test_a_kill_leaves_finished_videos_whole(extract, demo, tmp_path):
     assert extract(folder).json["skipped"] == kept != []
     ours, whole = Features([store]), Features([demo[0] / "data" / "features"])
     assert all((ours.read(path.name) == whole.read(path.name)).all() for path in folder.iterdir())
+
+
+def test_training_tells_namesakes_apart_and_survives_a_move(nlvl, train, tmp_path):
+    root = tmp_path / "set"
+    for camera, count in (("one", 20), ("two", 32)):
+        write(root / camera / "v.mp4", FRAMES[:count])
+    (root / "moments.csv").write_text("video,start,end,query\ntwo/v.mp4,1,3,it\none/v.mp4,1,3,it")
+    nlvl("extract", root / "one", "--out", root / "features", "--encoder", "motion")
+    for name in ("first", "second"):
+        assert train(root, tmp_path / f"run-{name}", "model=vslbase").code == 0
+        assert [len(Features([root / "features"]).read(f"{camera}/v.mp4")) for camera in ("one", "two")] == [5, 8]
+        root = root.rename(tmp_path / name)

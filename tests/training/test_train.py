@@ -59,6 +59,10 @@ def test_fine_tuning_starts_from_the_earlier_run(train, run, shapes, tmp_path):
     assert all(after[name].allclose(value, atol=1e-6) for name, value in before.items() if "matcher" not in name)
 
 
+def test_fine_tuning_never_changes_the_experiments_model(train, demo, shapes, tmp_path):
+    assert "another architecture" in train(shapes, tmp_path, "experiment=captions", f"init_from={demo[0] / 'run'}").err
+
+
 def test_the_best_validation_is_the_one_saved(nlvl, train, shapes, tmp_path):
     summary = train(shapes, tmp_path, "model=vslbase", "trainer.max_epochs=6", "recipe.lr=0.02").json
     best = max(point["miou"] for point in summary["curve"])
