@@ -53,6 +53,7 @@ def _batches(video: VideoFile, encoder: Encoder, chosen: np.ndarray, count: int)
     places = np.concatenate([(np.arange(encoder.frames) + 0.5) / encoder.frames, np.linspace(0, 1, cuts.STEPS + 1)])
     order = np.argsort(places, kind="stable")
     frames = video.frames(timeline.to_seconds((chosen[:, None] + places[order]).ravel(), count, video.duration))
+    shrunk, small = None, np.empty(0)
     for first in range(0, len(chosen), encoder.batch):
         pixels, changes = [], []
         for _ in chosen[first : first + encoder.batch]:
@@ -61,7 +62,10 @@ def _batches(video: VideoFile, encoder: Encoder, chosen: np.ndarray, count: int)
                 if place < encoder.frames:
                     seen.append(encoder.prepare(frame))
                 else:
-                    thumbnails.append(frame.rgb(cuts.THUMBNAIL))
+                    # One frame ends a clip and starts the next, and may last for several steps.
+                    small = small if frame is shrunk else frame.rgb(cuts.THUMBNAIL)
+                    shrunk = frame
+                    thumbnails.append(small)
             pixels.append(np.stack(seen))
             changes.append(cuts.changes(np.stack(thumbnails)))
         yield np.stack(pixels), np.stack(changes)

@@ -14,9 +14,12 @@ def peaks(chances: np.ndarray, duration: float, changes: np.ndarray | None = Non
 
     >>> peaks(np.array([0, 0, 0.8, 0.8, 0, 0]), 12.0)[0].tolist()
     [6.0]
+    >>> peaks(np.array([0.9, 0.6, 0.1, 0]), 8.0)[0].tolist()
+    []
     """
     around = sliding_window_view(np.pad(chances, REACH), 2 * REACH + 1)
-    rows = np.flatnonzero(around.argmax(axis=1) == REACH)
+    # A peak on the first row is a step that starts with the video, which is no boundary.
+    rows = 1 + np.flatnonzero(around[1:].argmax(axis=1) == REACH)
     weights = around[rows] ** 2
     places = rows + 0.5 + weights @ np.arange(-REACH, REACH + 1) / weights.sum(axis=1)
     return on_cuts(timeline.to_seconds(places, len(chances), duration), duration, changes), chances[rows]

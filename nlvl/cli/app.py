@@ -1,5 +1,6 @@
 """The `nlvl` command."""
 
+import atexit
 import gc
 import io
 import logging
@@ -27,8 +28,9 @@ for other in (annotated.evaluate, annotated.score, annotated.check, annotated.do
 
 def main() -> None:
     keep_freed_memory()
-    # Importing torch and transformers makes millions of objects, which the default threshold scans over and over.
+    # Importing torch and transformers makes millions of objects, which the collector would scan again and again.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("nlvl", "feature_extraction"):
