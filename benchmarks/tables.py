@@ -8,8 +8,6 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from nlvl.runs import MODEL_FILE
-
 SEEDS = range(3)
 METRICS = {"r1@0.3": "R1@0.3", "r1@0.5": "R1@0.5", "r1@0.7": "R1@0.7", "miou": "mIoU"}
 
@@ -22,6 +20,8 @@ def train(data: Path, run: Path, overrides: Sequence[str], **options: Any) -> di
 
 
 def trained(data: Path, run: Path, *overrides: str) -> Path:
+    from nlvl.runs import MODEL_FILE
+
     if not (run / MODEL_FILE).exists():
         train(data, run, overrides)
     return run

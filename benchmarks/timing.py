@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
@@ -117,9 +118,9 @@ if __name__ == "__main__":
     scratch = Path(sys.argv[1]).absolute()
     scratch.mkdir(parents=True)
     os.environ["NLVL_CACHE"] = str(scratch / "cache")
-    for scale in (1, 10):
-        generate(scratch / str(scale), scale)
-    # A child's peak memory starts at its parent's, so the commands run before torch is imported here.
+    # A child's peak memory starts at its parent's, so this process stays small until the commands have run.
+    with ProcessPoolExecutor(2) as pool:
+        list(pool.map(generate, [scratch / "1", scratch / "10"], [1, 10]))
     columns = [commands(scratch / str(scale)) for scale in (1, 10)]
     small, large = (
         column | python(scratch / size) | page(scratch / size) for column, size in zip(columns, ("1", "10"))

@@ -1,8 +1,10 @@
 """Asking about whatever a path holds: a video file, a file of features, a folder of videos, or a store."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ from nlvl.reading import Reader
 from nlvl.results import Answer, Video
 
 Opener = Callable[[], Video | Source]
+ROWS_AT_A_TIME = 20_000
 
 
 class Hit(NamedTuple):
@@ -98,21 +101,38 @@ def locate_all(
     if fault := next(filter(None, map(query_fault, queries)), None):
         raise InputError(fault)
     localizer.model.text.tokens(queries)
-    for name, opener in _counted(videos):
+
+    @contextmanager
+    def carrying_on(name: str) -> Iterator[None]:
         try:
-            answers = list(localizer.answer_many([(opener(), queries)], top_k, **options))
+            yield
         except (InputError, PermissionError) as error:
+            # A fault that names no video would only come again for the next.
             if len(videos) == 1 or Path(name).name not in str(error):
                 raise
             failures.append(str(error))
-            continue
-        for result, answer in zip(results, answers):
+
+    def answered() -> Iterator[tuple[str, Iterable[Answer]]]:
+        opened: list[tuple[str, Video]] = []
+        rows, hidden = 0, len(videos) == 1 or None
+        for at, name in enumerate(tqdm(videos, "Videos", unit="video", delay=2, leave=False, disable=hidden), 1):
+            with carrying_on(name):
+                if budget is None:
+                    opened.append((name, localizer.whole(videos[name]())))
+                    rows += len(opened[-1][1].rows)
+                else:
+                    yield name, list(localizer.answer_many([(videos[name](), queries)], top_k, **options))
+            # Videos of one length share a pass through the network, so many are opened at a time.
+            if at == len(videos) or rows > ROWS_AT_A_TIME:
+                opened.sort(key=lambda pair: len(pair[1].rows))
+                answers = localizer.answer_many(((video, queries) for _, video in opened), top_k, **options)
+                yield from ((own, islice(answers, len(queries))) for own, _ in opened)
+                rows, opened = 0, []
+
+    for name, answers in answered():
+        for answer, result in zip(answers, results):
             hits = (Hit(name, *moment, answer) for moment in answer.moments if moment.score >= lowest)
-            result.hits = sorted([*result.hits, *hits], key=lambda hit: -hit.score)[:top_k]
+            result.hits = sorted([*result.hits, *hits], key=lambda hit: (-hit.score, hit.video))[:top_k]
             result.clips_encoded += answer.clips_encoded
             result.clips_total += answer.clips_total
     return results, failures
-
-
-def _counted(videos: dict[str, Opener]) -> Iterator[tuple[str, Opener]]:
-    yield from tqdm(videos.items(), "Videos", unit="video", delay=2, leave=False, disable=len(videos) == 1 or None)

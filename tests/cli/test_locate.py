@@ -55,6 +55,7 @@ def test_a_folder_and_its_store_rank_alike(nlvl, locate, tmp_path):
     )
     assert (in_folder.code, in_store.code) == (1, 0)
     assert in_folder.json == in_store.json
+    assert locate(folder, SENTENCES[0], "--budget", 5, "--json").json[0]["clips_encoded"] == 10
     moments = in_store.json[0]["moments"]
     assert moments[0]["video"] == "with.mp4"
     assert [one["score"] for one in moments] == sorted((one["score"] for one in moments), reverse=True)
