@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from nlvl.localizer import Localizer
 from nlvl.results import Video
 from nlvl.scoring.metrics import score
 from nlvl.search import LEARNED
+from nlvl.search.action_search import StoppingActionSearch
 
 COLUMNS = {"miou": "mIoU", "r1@0.7": "R1@0.7", "clips": "clips seen", "probes": "probes to land", "landed": "landed, %"}
 
@@ -69,6 +71,8 @@ def cooking(root: Path, runs: Path, split: str) -> None:
         for policy in ("adaptive", *LEARNED)
         for name, source in (("shuffled", shuffled(video_of)), ("blank", blank))
     }
+    with patch.object(StoppingActionSearch, "stops", False):
+        controls["`action_search_stop`, not stopping"] = searched(localizer, rows, video_of, "action_search_stop", 0.1)
     print(scores_table("at 10%", controls, COLUMNS))
 
 

@@ -76,6 +76,8 @@ def parse_seconds(value: Any, where: str, what: str) -> float:
     >>> [parse_seconds(text, "f:1", "start") for text in ("65.5", "65,5", "1:05.5", "00:01:05,500", "1,290.5")]
     [65.5, 65.5, 65.5, 65.5, 1290.5]
     """
+    if type(value) is float and math.isfinite(value):
+        return value
     number = value
     if isinstance(value, str):
         number = unicodedata.normalize("NFKC", value).strip().removesuffix("s").strip()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
-from nlvl.data.records import Annotation, json_objects, parse_seconds, parse_span, parse_text
+from nlvl.data.records import Annotation, json_objects, parse_seconds, parse_text
 
 
 class Moment(NamedTuple):
@@ -45,7 +45,8 @@ def read_predictions(path: Path, rows: Sequence[Annotation]) -> Predictions:
 def _moment(window: object, where: str) -> Moment:
     if not isinstance(window, list) or len(window) not in (2, 3):
         raise InputError(f"{where}: expected a window as [start, end, score], found {window!r:.60}")
-    return Moment(*parse_span(window[:2], where), parse_seconds(window[2], where, "score") if window[2:] else 0.0)
+    start, end = parse_seconds(window[0], where, "start"), parse_seconds(window[1], where, "end")
+    return Moment(start, end, parse_seconds(window[2], where, "score") if len(window) == 3 else 0.0)
 
 
 def write_predictions(
