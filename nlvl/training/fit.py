@@ -108,6 +108,7 @@ def fit(config: Config, recipe: Recipe, folder: Path) -> Progress:
     with warnings.catch_warnings():
         # Lightning's advice is about data loaders and logging intervals that are not in use here.
         warnings.filterwarnings("ignore", module=r"pytorch_lightning\.")
+        warnings.filterwarnings("ignore", "Grad strides do not match")
         try:
             val = [0] if recipe.data.val else None
             trainer.fit(task.train(), schedule, val, ckpt_path=checkpoint if resuming else None, weights_only=True)

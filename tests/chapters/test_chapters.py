@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from videos import DURATION, SENTENCES, SPANS
+from videos import DURATION, SENTENCES, SPANS, write
 
 from benchmarks.spoken_steps import write_spoken_steps
 from nlvl.chapters.change_points import change_points
@@ -46,19 +46,17 @@ def test_change_points_find_scenes_and_leave_a_still_alone():
     assert not len(change_points(rows[:1], 2.0))
 
 
-def test_chapters_are_contiguous_and_titled_from_speech_or_by_number(nlvl, film, tmp_path):
+def test_chapters_are_contiguous_and_titled_from_speech_or_by_number(nlvl, tmp_path):
+    film = write(tmp_path / "film.mp4", rate=1)
     numbered = nlvl("chapters", film, "--encoder", "motion", "--json").json
     assert [one["title"] for one in numbered] == [f"Step {at}" for at in range(1, len(numbered) + 1)]
-    assert (numbered[0]["start"], numbered[-1]["end"]) == (0, DURATION)
+    assert (numbered[0]["start"], numbered[-1]["end"]) == (0, 4 * DURATION)
     assert len(numbered) > 2
     assert all(first["end"] == second["start"] < second["end"] for first, second in pairwise(numbered))
     (tmp_path / "film.en.srt").write_text(
         srt([(numbered[1]["start"], numbered[1]["end"], "Step two: fold it over. Then wait.")])
     )
-    assert (
-        nlvl("chapters", shutil.copy(film, tmp_path), "--encoder", "motion", "--json").json[1]["title"]
-        == "fold it over"
-    )
+    assert nlvl("chapters", film, "--encoder", "motion", "--json").json[1]["title"] == "fold it over"
 
 
 def test_each_format_keeps_titles_as_text(tmp_path):
