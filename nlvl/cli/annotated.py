@@ -106,7 +106,8 @@ def _show(results: list["Evaluation"], tests: list["Comparison"], folder: Path |
         print_json(documents if len(results) > 1 else documents[0])
     else:
         print_evaluations(results, tests)
-        print(*([f"Report: {page}"] if page else []), end="\n" * bool(page))
+        if page:
+            print(f"Report: {page}")
 
 
 def score(predictions: Path, annotations: Path, as_json: Json = False) -> None:

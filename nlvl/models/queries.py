@@ -59,9 +59,7 @@ class WordEmbedding(nn.Module):
 
     def __init__(self, shape: TextShape, width: int, dropout: float) -> None:
         super().__init__()
-        self.vectors = nn.Parameter(
-            torch.randn(0 if shape.kind == "tower" else shape.words, shape.width) * WORD_SCALE, shape.kind == "words"
-        )
+        self.vectors = nn.Parameter(torch.randn(shape.words, shape.width) * WORD_SCALE, shape.kind == "words")
         self.unknown = nn.Parameter(torch.zeros(1, shape.width))
         self.spelling = Spelling(shape.characters, shape.character_width, dropout)
         self.dropout = Dropout(dropout)

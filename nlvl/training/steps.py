@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -150,4 +150,4 @@ class StepRecipe(Recipe):
 
     def finish(self) -> None:
         best = self._best_threshold(self._by_threshold(self.predict(self.data.val))) if self.data.val else 8
-        self.model.calibration = replace(Calibration(), threshold=float(THRESHOLDS[best]))
+        self.model.calibration = Calibration(threshold=float(THRESHOLDS[best]))
