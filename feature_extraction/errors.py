@@ -1,10 +1,14 @@
-"""The error that users see."""
+"""The errors that users see."""
 
 from collections.abc import Iterable
 
 
 class InputError(Exception):
     """Something is wrong with a file, path or option. The message is complete, and is shown without a traceback."""
+
+
+class VideoError(InputError):
+    """A fault of one video, or of its features. Work on many videos reports it and goes on with the others."""
 
 
 def some(names: Iterable[str], most: int = 20) -> str:
