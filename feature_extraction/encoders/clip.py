@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from feature_extraction import timeline
 from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, model_folder
+from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer, model_folder
 from feature_extraction.encoders.protocol import Options
 from feature_extraction.errors import InputError
 from feature_extraction.files import content_key, file_key, read_text
@@ -36,6 +36,14 @@ def _nearest_positions(embeddings: Any, _tokens: Any, height: int, width: int) -
     lines = torch.from_numpy(timeline.even(side, height // embeddings.patch_size))
     extra = len(table) - side * side
     return torch.cat([table[:extra], table[extra + (lines[:, None] * side + lines).flatten()]])[None]
+
+
+def _quickest_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        return "float16"
+    if device.type == "cpu" and int8.available():
+        return "int8"
+    return "float32"
 
 
 class _Towers:
@@ -60,7 +68,7 @@ class _Towers:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return load_pretrained("AutoTokenizer", self.folder)
+        return load_tokenizer(self.folder)
 
 
 class ClipEncoder:
@@ -79,8 +87,7 @@ class ClipEncoder:
         self.frames = vision.get("num_frames", 8) if self.kind == "xclip" else options.frames or 1
         if options.frames not in (None, self.frames):
             raise InputError(f"{source} takes {self.frames} frames per clip, not {options.frames}")
-        quick = "float16" if device.type == "cuda" else "int8" if device.type == "cpu" and int8.available() else None
-        precision = quick if quick and options.precision == "auto" else "float32"
+        precision = _quickest_precision(device) if options.precision == "auto" else "float32"
         # X-CLIP was tuned with prompts that depend on the video, which are left out here.
         self.lopsided = self.kind == "xclip"
         self._towers = _Towers(folder, device, precision)

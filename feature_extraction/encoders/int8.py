@@ -1,14 +1,42 @@
 """Linear layers in 8-bit integers, which double a transformer's speed on an x86 processor."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
 # Without VNNI, oneDNN adds pairs of products in 16 bits, which full 8-bit weights would overflow.
 WEIGHT_LEVELS = 63
+# (inputs, outputs) of the trial layers. One that widens and one that narrows call the operators differently.
+TRIAL_SIZES = ((16, 32), (32, 16))
+# Rounding changes a trial layer's output by about 1% of its norm.
+TRIAL_TOLERANCE = 0.05
 
 
+@cache
 def available() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    """Whether int8 is quick on this processor, and right with this torch.
+
+    The oneDNN operators are private, so any release of torch may drop or change them. They are tried, once.
+    """
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")):
+        return False
+    try:
+        return all(_trial_error(*size) < TRIAL_TOLERANCE for size in TRIAL_SIZES)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+@torch.no_grad()
+def _trial_error(in_features: int, out_features: int) -> float:
+    """The relative error of a random layer in int8. The caller's random numbers are left as they were."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        layer = nn.Linear(in_features, out_features)
+        tokens = torch.randn(4, in_features)
+    exact = layer(tokens)
+    rounded = Int8Linear(layer)(tokens)
+    return float((rounded - exact).norm() / exact.norm())
 
 
 class Int8Linear(nn.Module):

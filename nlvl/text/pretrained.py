@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from feature_extraction.encoders.hub import in_equal_batches, load_pretrained
+from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer
 from feature_extraction.errors import InputError
 from nlvl.text.frozen import FrozenText
 
@@ -19,7 +19,8 @@ class PretrainedText(FrozenText):
     def __init__(self, name: str | Path, pooled: bool, device: torch.device | str = "cpu") -> None:
         super().__init__()
         try:
-            self._tokenizer, self._model = (load_pretrained(kind, name) for kind in ("AutoTokenizer", "AutoModel"))
+            self._tokenizer = load_tokenizer(name)
+            self._model = load_pretrained("AutoModel", name)
         except InputError as error:
             raise InputError(f"{error} (text=words needs no text encoder)") from error
         whole = self._model.get_encoder() if self._model.config.is_encoder_decoder else self._model
