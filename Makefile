@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+LOWEST := .venv-lowest
 
-.PHONY: setup demo test lint benchmark
+.PHONY: setup demo test test-lowest lint benchmark
 
 setup: $(READY)
 
@@ -16,6 +17,17 @@ demo: $(READY)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# A second environment, with the oldest release of each dependency that pyproject.toml allows.
+$(LOWEST)/.installed: pyproject.toml .ci/lowest_versions.py
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python .ci/lowest_versions.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/constraints.txt --editable ".[serve]" \
+		httpx hypothesis pytest
+	touch $@
+
+test-lowest: $(LOWEST)/.installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest tests/test_smoke.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
