@@ -13,6 +13,10 @@ import platformdirs
 from feature_extraction.errors import InputError
 
 MAX_TEXT_BYTES = 2**30
+# In order of preference.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# charset-normalizer's measure of garbled text, above which a file is taken to be in some other code page.
+MAX_CHAOS = 0.5
 PARTIAL = ".*.partial"
 # A file may change again within one tick of a coarse clock, so a younger one is always read.
 SETTLED_SECONDS = 3
@@ -24,16 +28,22 @@ def require_file(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Read a UTF-8 file, with or without a byte-order mark, in any style of line ending."""
+    """Read a file of UTF-8, UTF-16 (with a byte-order mark) or Windows-1252 text, in any style of line ending."""
+    from charset_normalizer import from_bytes
+
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path}: larger than the limit of 1 GiB for a text file")
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+    # Valid Unicode counts however odd it looks. Windows-1252 decodes almost any bytes, so it must look like text.
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    credible = [reading for reading in readings if reading.encoding != "cp1252" or reading.chaos < MAX_CHAOS]
+    if not credible:
+        raise InputError(f"{path}: not UTF-8, UTF-16 or Windows-1252 text; save the file as UTF-8")
+    text = str(min(credible, key=lambda reading: ENCODINGS.index(reading.encoding)))
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 @contextmanager
