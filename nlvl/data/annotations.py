@@ -3,50 +3,68 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text
-from nlvl.data.records import Annotation, json_objects, parse_duration, parse_json, parse_span, parse_text
-from nlvl.data.tables import fields_of, find_header, read_table
+from nlvl.data import workbooks
+from nlvl.data.columns import NAMES, TableOptions, candidates, lacking
+from nlvl.data.flat import ROUNDING_SECONDS, json_annotations, require_header, table_annotations
+from nlvl.data.records import Annotation, parse_duration, parse_json, parse_span, parse_text
+from nlvl.data.tables import Table, find_header, read_fields, read_table
 
-SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv")
+SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", workbooks.SUFFIX)
+CHARADES_TABLE = re.compile(r"charades_v1_.*\.csv", re.IGNORECASE)
+# Lengths that are not rounded to whole seconds agree to within this.
+SAME_LENGTH_SECONDS = 0.1
 
-_COLUMNS = ("video", "start", "end", "query")
+_DURATION_NAMES = {"video": NAMES["video"] + NAMES["id"], "duration": NAMES["video_duration"] + NAMES["duration"]}
 _CHARADES_LINE = re.compile(r"^[ \t]*\S+[ \t]+\S+[ \t]+[^\s#]+[ \t]*##", re.MULTILINE)
 _FIRST_VALUE_IS_OBJECT = re.compile(r'\s*\{\s*("(?:[^"\\]|\\.)*"\s*:\s*\{|\}\s*$)')
+_JSON_ROWS = re.compile(r"\s*(\[\s*)?\{")
 
 
-def read_annotations(path: str | Path) -> list[Annotation]:
-    """Every row of the file, in order, sound or not. A row that cannot be parsed raises `InputError`."""
+def read_annotations(path: str | Path, options: TableOptions | None = None) -> list[Annotation]:
+    """Every row of the file, in order, sound or not. A row that cannot be parsed raises `InputError`.
+
+    Args:
+        path: a table (text or .xlsx), JSON rows, or a benchmark's own file.
+        options: column names and a frame rate, for tables and JSON rows. The benchmarks' formats ignore them.
+    """
     path = Path(path)
-    text = read_text(path)
-    if text.lstrip().startswith("{"):
-        rows = _by_video(text, path) if _FIRST_VALUE_IS_OBJECT.match(text) else _objects(text, path)
-    elif re.match(r"\s*\[\s*\{", text):
-        rows = _objects(text, path)
-    elif header := find_header(text, _COLUMNS):
-        rows = (_flat(cells, path, line) for line, cells in read_table(text, path, header) if not _is_total(cells))
-    elif _CHARADES_LINE.search(text[:100_000]):
-        rows = _charades(text, path)
-    elif text.strip():
-        absent = (
-            ", ".join(column for column in _COLUMNS if not find_header(text, [column])) or "all of them in one line"
-        )
-        raise InputError(f"{path}:1: not a known annotation format; as a table, its header lacks {absent}")
-    else:
-        rows = iter(())
-    if not (found := _with_ids_and_durations(list(rows))):
+    if not (rows := list(_read(path, options or TableOptions()))):
         raise InputError(f"{path}: holds no annotations")
-    return found
+    return _with_ids_and_durations(rows)
 
 
-def is_duration_table(path: Path) -> bool:
+def duration_table_columns(path: Path) -> list[str]:
+    """The header of a table that gives videos' durations and no start, or nothing if it is another kind."""
+
+    def lacks(names: Sequence[str]) -> set[str]:
+        return _DURATION_NAMES.keys() - candidates(names, {}, _DURATION_NAMES).keys()
+
+    names = find_header(read_text(path), lacks).names
+    return [] if lacks(names) or "start" in candidates(names, {}) else names
+
+
+def _read(path: Path, options: TableOptions) -> Iterable[Annotation]:
+    lacks = partial(lacking, named=options.columns)
+    if workbooks.is_workbook(path):
+        return table_annotations(workbooks.read_workbook(path, lacks), options)
     text = read_text(path)
-    return bool(find_header(text, ("video", "duration"))) and not find_header(text, ("start",))
+    if not text or text.isspace():
+        return []
+    if _FIRST_VALUE_IS_OBJECT.match(text):
+        return _by_video(text, path)
+    if _JSON_ROWS.match(text):
+        return json_annotations(text, path, options)
+    header = find_header(text, lacks)
+    if lacks(header.names) and _CHARADES_LINE.search(text[:100_000]):
+        return _charades(text, path)
+    require_header(Table(path, header, []), options)
+    return table_annotations(read_table(text, path, header), options)
 
 
 def _with_ids_and_durations(rows: list[Annotation]) -> list[Annotation]:
@@ -67,43 +85,35 @@ def _with_ids_and_durations(rows: list[Annotation]) -> list[Annotation]:
         if qid in named:
             raise InputError(f"{row.where}: qid {qid} is already used on line {named[qid].line}")
         duration = timed[row.video].duration if row.video in timed else None
-        named[qid] = Annotation(qid, row.video, row.query, row.spans, duration, row.file, row.line)
+        if qid == row.qid and duration == row.duration:
+            named[qid] = row
+        else:
+            named[qid] = Annotation(
+                qid, row.video, row.query, row.spans, duration, row.file, row.line, row.qid_is_number
+            )
     return list(named.values())
 
 
 def _times_moments(rows: list[Annotation]) -> bool:
-    """Whether the durations are the moments' lengths, as in many a spreadsheet, and so say nothing of the videos."""
-    lengths = (abs(end - start - (row.duration or 0)) < 0.1 for row in rows for start, end in row.spans)
-    return all(lengths) and any(start > 0.1 for row in rows for start, _ in row.spans)
+    """Whether the durations are the moments' lengths, as in many a spreadsheet, and so say nothing of the videos.
+
+    They are if each is its moment's length, exactly or rounded, and some moment is not the whole video.
+    """
+
+    def moments() -> Iterator[tuple[float, float, float]]:
+        return ((start, end, row.duration) for row in rows if row.duration for start, end in row.spans)
+
+    if all(abs(end - start - duration) < SAME_LENGTH_SECONDS for start, end, duration in moments()):
+        return any(start > SAME_LENGTH_SECONDS for start, _, _ in moments())
+    if all(_is_rounded(duration, end - start) for start, end, duration in moments()):
+        return any(end > duration + ROUNDING_SECONDS / 2 for _, end, duration in moments())
+    return False
 
 
-def _flat(fields: Mapping[str, Any], path: Path, line: int) -> Annotation:
-    """A row of a table or of JSON Lines."""
-    where = f"{path}:{line}"
-    if fields.get("video") in (None, "") or "query" not in fields:
-        raise InputError(f"{where}: the row has no {'video' if 'query' in fields else 'query'}")
-    windows = fields.get("windows", [])
-    if "start" in fields or "end" in fields:
-        windows = [[fields.get("start"), fields.get("end")]]
-    if not isinstance(windows, list):
-        raise InputError(f"{where}: relevant_windows should be a list of [start, end]")
-    spans = tuple(parse_span(window, where) for window in windows)
-    duration = parse_duration(fields.get("duration"), where)
-    qid, video, query = (parse_text(fields.get(field, ""), where, field) for field in ("qid", "video", "query"))
-    return Annotation(qid, video, query, spans, duration, str(path), line)
-
-
-def _is_total(cells: Mapping[str, str]) -> bool:
-    return cells.get("video", "").lower().rstrip("s:") == "total" and not cells.get("query")
-
-
-def _object(entry: dict[str, Any], path: Path, line: int) -> Annotation:
-    values = list(entry.values())
-    return _flat({field: values[places[0]] for field, places in fields_of(tuple(entry)).items()}, path, line)
-
-
-def _objects(text: str, path: Path) -> Iterator[Annotation]:
-    return (_object(entry, path, line) for line, entry in json_objects(text, path))
+def _is_rounded(duration: float, length: float) -> bool:
+    """Whether one is the other but for rounding, of the duration or of the moment's two ends."""
+    is_whole = duration.is_integer() or length.is_integer()
+    return abs(length - duration) <= (ROUNDING_SECONDS if is_whole else SAME_LENGTH_SECONDS)
 
 
 def _by_video(text: str, path: Path) -> Iterator[Annotation]:
@@ -126,10 +136,10 @@ def _by_video(text: str, path: Path) -> Iterator[Annotation]:
             rate = parse_duration(entry["fps"], where, "fps") or rate
             frames = parse_duration(entry.get("num_frames"), where, "num_frames")
             duration = frames and frames / rate
-        for span, sentence in zip(spans, sentences):
+        for place, (span, sentence) in enumerate(zip(spans, sentences)):
             start, end = parse_span(span, where)
             query = parse_text(sentence, where, "query")
-            yield Annotation("", video, query, ((start / rate, end / rate),), duration, str(path), line)
+            yield Annotation(f"{video}#{place}", video, query, ((start / rate, end / rate),), duration, str(path), line)
 
 
 def _charades(text: str, path: Path) -> Iterator[Annotation]:
@@ -139,8 +149,12 @@ def _charades(text: str, path: Path) -> Iterator[Annotation]:
             head, marker, query = line.partition("##")
             if not marker or len(parts := head.split()) != 3:
                 raise InputError(f"{path}:{number}: expected 'VIDEO START END##sentence', found {line!r:.60}")
-            row = _flat(dict(zip(("video", "start", "end"), parts), query=query), path, number)
-            yield replace(row, duration=durations.get(row.video))
+            where = f"{path}:{number}"
+            video, *times = parts
+            spans = (parse_span(times, where),)
+            yield Annotation(
+                "", video, parse_text(query, where, "query"), spans, durations.get(video), str(path), number
+            )
 
 
 def _charades_durations(folder: Path) -> dict[str, float | None]:
@@ -152,9 +166,9 @@ def _charades_durations(folder: Path) -> dict[str, float | None]:
                 raise InputError(f"{path}:1: expected {{video: {{'duration': seconds}}}}")
             for video, entry in entries.items():
                 durations[video] = parse_duration(entry.get("duration"), f"{path}: video {video}")
-        elif re.fullmatch(r"charades_v1_.*\.csv", path.name.lower()):
-            if not (header := find_header(text := read_text(path), ("video", "duration"))):
+        elif CHARADES_TABLE.fullmatch(path.name):
+            if (rows := read_fields(read_text(path), path, _DURATION_NAMES)) is None:
                 raise InputError(f"{path}:1: expected the columns id and length")
-            for line, cells in read_table(text, path, header):
+            for line, cells in rows:
                 durations[cells.get("video", "")] = parse_duration(cells.get("duration"), f"{path}:{line}")
     return durations

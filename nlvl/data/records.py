@@ -1,15 +1,14 @@
 """The one record that every annotation format becomes, and the parsing that the formats share."""
 
 import json
-import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from feature_extraction.errors import InputError
+from nlvl.data.times import parse_seconds
 
 Span = tuple[float, float]
 
@@ -17,10 +16,7 @@ MAX_QUERY_WORDS = 128
 MAX_QUERY_CHARACTERS = 2000
 
 _WORD = re.compile(r"\w+|[^\w\s]")
-# Thousands, set off by another mark than the decimals are: 1,290.5 or 1.290,5 or 1 290,5.
-_GROUPED = re.compile(r"\d{1,3}([,. '])\d{3}(?!\1)[.,]\d+")
 _BETWEEN_ENTRIES = re.compile(r"[\s,]*")
-_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +30,12 @@ class Annotation:
     duration: float | None = None
     file: str = ""
     line: int = 0
+    qid_is_number: bool = False  # in the JSON file that it came from
+
+    @property
+    def json_qid(self) -> str | int:
+        """The qid with the type that its file gave it, by which a benchmark's own evaluator looks it up."""
+        return int(self.qid) if self.qid_is_number else self.qid
 
     @property
     def where(self) -> str:
@@ -68,33 +70,6 @@ def query_fault(query: str) -> str | None:
     if len(query) > MAX_QUERY_CHARACTERS or (len(query) > MAX_QUERY_WORDS and len(words(query)) > MAX_QUERY_WORDS):
         return f"the query is over the limit of {MAX_QUERY_WORDS} words or {MAX_QUERY_CHARACTERS} characters"
     return None
-
-
-def parse_seconds(value: Any, where: str, what: str) -> float:
-    """A number, or a time as people type it.
-
-    >>> [parse_seconds(text, "f:1", "start") for text in ("65.5", "65,5", "1:05.5", "00:01:05,500", "1,290.5")]
-    [65.5, 65.5, 65.5, 65.5, 1290.5]
-    """
-    if type(value) is float and math.isfinite(value):
-        return value
-    number = value
-    if isinstance(value, str):
-        number = unicodedata.normalize("NFKC", value).strip().removesuffix("s").strip()
-        if clock := _CLOCK.fullmatch(number):
-            hours, minutes, seconds = clock.groups("0")
-            return int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
-        if grouped := _GROUPED.fullmatch(number):
-            number = number.replace(grouped[1], "")
-        elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
-            raise InputError(f"{where}: the comma in {what} {value!r} may mark decimals or thousands; use a point")
-        number = number.replace(",", ".")
-    try:
-        if not isinstance(number, bool) and math.isfinite(result := float(number)):
-            return result
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"{where}: {what} is {value!r:.60}; expected seconds, or a time such as 1:05.5")
 
 
 def parse_text(value: Any, where: str, what: str) -> str:

@@ -5,10 +5,18 @@ from pathlib import Path
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text
-from nlvl.data.records import parse_seconds, query_fault
-from nlvl.data.tables import find_header, read_table
+from nlvl.data.columns import NAMES
+from nlvl.data.records import query_fault
+from nlvl.data.tables import read_fields
+from nlvl.data.times import parse_seconds
 
-_COLUMNS = ("search", "step", "video", "time", "action")
+_COLUMNS = {
+    "search": ("searchid",),
+    "step": ("stepid",),
+    "video": NAMES["video"] + NAMES["id"],
+    "time": ("time",),
+    "action": ("targetaction",),
+}
 
 
 @dataclass(frozen=True)
@@ -19,10 +27,10 @@ class Search:
 
 
 def read_searches(path: Path) -> list[Search]:
-    if not (header := find_header(text := read_text(path), _COLUMNS)):
+    if (rows := read_fields(read_text(path), path, _COLUMNS)) is None:
         raise InputError(f"{path}:1: expected the columns search-id, step-id, video-id, time and target-action")
     steps: dict[tuple[str, str], list[tuple[float, float, str]]] = {}
-    for line, cells in read_table(text, path, header):
+    for line, cells in rows:
         step, time = (parse_seconds(cells.get(name), f"{path}:{line}", name) for name in ("step", "time"))
         if fault := query_fault(cells.get("action", "")):
             raise InputError(f"{path}:{line}: {fault}")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
-from nlvl.data.records import Annotation, json_objects, parse_seconds, parse_text
+from nlvl.data.records import Annotation, json_objects, parse_text
+from nlvl.data.times import parse_seconds
 
 
 class Moment(NamedTuple):
@@ -53,7 +54,7 @@ def write_predictions(
     path: Path, rows: Sequence[Annotation], predictions: Predictions, hops: Mapping[str, object] | None = None
 ) -> None:
     entries = (
-        {"qid": row.qid, "query": row.query, "vid": row.video, "pred_relevant_windows": predictions[row.qid]}
+        {"qid": row.json_qid, "query": row.query, "vid": row.video, "pred_relevant_windows": predictions[row.qid]}
         | ({"hops": hops[row.qid]} if hops else {})
         for row in rows
         if row.qid in predictions
