@@ -1,3 +1,6 @@
+import logging
+import re
+
 import pytest
 
 from feature_extraction.errors import InputError
@@ -59,19 +62,104 @@ def test_rolling_captions_say_each_line_once(tmp_path):
     assert [(cue.start, cue.text) for cue in cues] == [(0, "step one"), (2.01, "stir well"), (9, "stir well")]
 
 
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, encoding="utf-8"):
+        (tmp_path / "a.srt").write_bytes(text.encode(encoding))
+        return read_subtitles(tmp_path / "a.srt")
+
+    return read_text
+
+
+def srt(*texts):
+    """Cues of one second each, from second 1, with no pause between them."""
+    return "".join(f"{at}\n00:00:{at:02},000 --> 00:00:{at + 1:02},000\n{text}\n\n" for at, text in enumerate(texts, 1))
+
+
+def test_a_file_of_another_kind_is_refused(read):
+    with pytest.raises(InputError, match=":1: not SRT"):
+        read("hello")
+
+
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("good", "bad", "message"),
     [
-        ("hello", ":1: not SRT"),
-        (SRT.replace("01:05,000", "01:xx"), ":7: start is"),
-        (SRT.replace("00:01:10", "00:00:10"), ":7: the cue ends"),
-        (SRT.replace("05,000 -->", "05,000 ->"), ":7: expected START --> END"),
+        ("01:05,000", "01:xx", ":7: start is"),
+        ("00:01:05,000", "xx:01:05,000", ":7: start is"),
+        ("00:01:05,000", "-00:00:00,500", ":7: the cue starts at -00:00:00,500"),
+        ("00:01:10", "00:00:10", ":7: the cue ends"),
+        ("05,000 -->", "05,000 ->", ":7: expected START --> END"),
+        ("05,000 -->", "05,000 -", ":7: expected START --> END"),
     ],
 )
-def test_a_fault_names_its_line(tmp_path, text, message):
-    (tmp_path / "a.srt").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read_subtitles(tmp_path / "a.srt")
+def test_a_bad_cue_is_left_out_and_its_line_named(read, caplog, monkeypatch, good, bad, message):
+    monkeypatch.setattr(logging.getLogger("nlvl"), "handlers", [caplog.handler])
+    assert read(SRT.replace(good, bad)) == [CUES[0], CUES[2]]
+    assert f"a.srt{message}" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_windows_encodings(read, encoding):
+    assert read(srt("Voilà le café"), encoding) == [Cue(1, 2, "Voilà le café")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "\ufeff \n",
+        "WEBVTT\n",
+        srt('<font size="28">FrameCnt: 1, DiffTime: 33ms\n[iso: 100] [color_md: default] [latitude: 1.0]</font>'),
+        srt("F/2.8, SS 320, ISO 100, EV 0, GPS (8.6120, 47.1033, 19), D 24.3m, H 6.0m"),
+        srt("HOME(149.0251,-20.2532) 2017.08.05 14:11:51\nBAROMETER:1.9"),
+        srt("signal:4 ch:1 flightTime:0 uavBat:16.7V delay:27ms"),
+        srt("2024-01-02 12:00:01 N51.50721 W0.12758 45 km/h"),
+        srt("02/01/2024 12:00:01", "02/01/2024 12:00:02"),
+    ],
+)
+def test_an_empty_file_or_telemetry_is_no_transcript(read, text):
+    assert read(text) == []
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "keep it <5 minutes and >2 minutes",
+        "if a <b and c> d",
+        "I <3 you ->",
+        "1, 2, 3, 4",
+        "Step 1: add 2 eggs",
+        "Ann: 5 minutes",
+        "use ISO 100 for this shot",
+    ],
+)
+def test_speech_with_numbers_and_signs_is_kept_whole(read, said):
+    assert read(srt(said)) == [Cue(1, 2, said)]
+
+
+def test_markup_is_removed(read):
+    assert read(srt('{\\an8}<font color="red"><B>one</B></font><br/><c.loud>two</c>')) == [Cue(1, 2, "one two")]
+
+
+def test_words_said_again_last_as_long_as_they_are_said(read):
+    assert read(srt("Push!", "Push!", "Rest")) == [Cue(1, 3, "Push!"), Cue(3, 4, "Rest")]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        str,
+        lambda text: text.replace("\n\n", "\n"),
+        lambda text: text.replace("\n", "\r\r\n"),
+        lambda text: re.sub(r"(?m)^\d\n", "", text),
+        lambda text: re.sub(r"(?m)^\d?\n", "", text),
+        lambda text: text.replace(",", ":"),
+    ],
+    ids=["plain", "no blank lines", "double spaced", "no numbers", "neither", "colons"],
+)
+def test_a_number_that_ends_a_cue_is_speech(read, change):
+    cues = read(change(srt("It is\n42", "17", "in\n1999")))
+    assert cues == [Cue(1, 2, "It is 42"), Cue(2, 3, "17"), Cue(3, 4, "in 1999")]
 
 
 def test_markers_are_found_in_any_wording_and_then_hidden():
