@@ -1,202 +1,188 @@
-"""Decoding by presentation time. Time zero is where a player starts, whatever the file's clock says."""
+"""A video's frames by time. Only what the wanted frames need is decoded."""
 
-import os
-from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
-import av
 import numpy as np
-from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from feature_extraction.errors import InputError
-from feature_extraction.files import require_file
+from feature_extraction.clock import MAX_REORDER, read_clock
+from feature_extraction.containers import open_video
+from feature_extraction.decoding import Decoded, Decoder
+from feature_extraction.errors import VideoError
+from feature_extraction.frames import Frame, orientation
+from feature_extraction.packets import MAX_LOST_SECONDS, lost_stretch, scan_packets
+
+__all__ = ["TICK", "Frame", "VideoFile", "open_video"]
 
 MAX_HOURS = 48
-MAX_PIXELS = 8192 * 4608
-# Playlists are left out: they would make FFmpeg open other files and addresses. Audio is in, to be named as such.
-FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,mxf,dv,rm,nut,ivf,h264,hevc,m4v,mpegvideo,yuv4mpegpipe"
-AUDIO_FORMATS = "mp3,wav,flac,aac"
-# These state their length in a header, so a file that ends over a second sooner has lost its tail.
-STATED_LENGTH, SLACK_SECONDS = ("mov", "matroska", "avi"), 1.0
-# Reading past this many packets is about as quick as seeking.
-SEEK_PACKETS = 64
 # Containers round times, Matroska to a millisecond.
 TICK = 2e-3
+# So few frames are no long stretch, however slow the frame rate.
+FEW_FRAMES = 4
+# An MPEG-4 packet up to this size says "as before", and rightly gives no picture.
+REPEAT_PACKET_BYTES = 16
 
 
-@dataclass(frozen=True)
-class Frame:
-    picture: av.VideoFrame
-    turns: int  # quarter turns, anticlockwise, that put it upright
-    pixel_aspect: float
-    # One per output size, since setting up a scaler costs more than using it.
-    scalers: dict[tuple[int, int], VideoReformatter]
+@dataclass
+class Run:
+    """Packets to decode in one go, and the wanted frames among them."""
 
-    @property
-    def size(self) -> tuple[int, int]:
-        """Width and height, as shown."""
-        width, height = max(1, round(self.picture.width * self.pixel_aspect)), self.picture.height
-        return (height, width) if self.turns % 2 else (width, height)
-
-    def rgb(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        """Upright uint8 (height, width, 3), at its own size or squeezed to `size`."""
-        width, height = (size or self.size)[:: -1 if self.turns % 2 else 1]
-        if (width, height) not in self.scalers:
-            self.scalers[width, height] = VideoReformatter()
-        scaled = self.scalers[width, height].reformat(
-            self.picture, width, height, "rgb24", interpolation="AREA" if size else "BILINEAR", threads=1
-        )
-        return np.rot90(scaled.to_ndarray(), self.turns)
-
-
-@contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    require_file(path)
-    allowed = {"format_whitelist": f"{FORMATS},{AUDIO_FORMATS}", "protocol_whitelist": "file"}
-    try:
-        container = av.open(os.fspath(path.absolute()), container_options=allowed, metadata_errors="replace")
-    except av.FFmpegError as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a video, or one that was cut short"
-        raise InputError(f"{path}: {cause}") from error
-    with container:
-        streams = [one for one in container.streams.video if not one.disposition & av.stream.Disposition.attached_pic]
-        if not streams:
-            raise InputError(f"{path}: has no picture{', only sound' if container.streams.audio else ''}")
-        if streams[0].codec_context is None:
-            raise InputError(f"{path}: its video codec is not one that FFmpeg decodes")
-        if streams[0].width * streams[0].height > MAX_PIXELS:
-            raise InputError(f"{path}: {streams[0].width} by {streams[0].height} pixels is over the limit of 8K")
-        try:
-            yield container, streams[0]
-        except av.FFmpegError as error:
-            raise InputError(f"{path}: the video is damaged ({error.strerror})") from error
+    first_packet: int
+    last_packet: int
+    frames: list[int]
 
 
 class VideoFile:
-    """Reads the file's packets once, without decoding, to learn when each frame is shown and what it needs."""
+    """Reads the file's packets once, without decoding, to learn when each frame is shown and what it needs.
+
+    Frames are numbered as they are shown, and packets as they are stored. Any fault of the file is a `VideoError`.
+
+    Attributes:
+        times: (frames,) the second at which each frame comes on screen.
+        duration: The second at which the last frame leaves it.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        stamps, keys, shown = array("q"), array("b"), array("b")
-        clock, end, last = -np.inf, 0.0, (-np.inf, 0)
-        with open_video(path) as (container, stream):
-            # AVI has no presentation times. Those that FFmpeg makes up are wrong if frames are stored out of order.
-            self._timed = not (container.format.name == "avi" and stream.codec_context.has_b_frames)
-            for packet in container.demux():
-                if not packet.size:
-                    continue
-                stamp = packet.dts if packet.pts is None else packet.pts
-                if stamp is not None and (packet.stream is stream or packet.is_keyframe):
-                    tick = packet.time_base
-                    end = max(end, (stamp + (packet.duration or 0)) * tick.numerator / tick.denominator)
-                if packet.stream is stream:
-                    # Some files have no presentation times, and joined ones start their clock again.
-                    self._timed &= packet.pts is not None and (packet.dts is None or packet.dts >= clock)
-                    clock = clock if packet.dts is None else packet.dts
-                    stamps.append(stamp or 0)
-                    keys.append(packet.is_keyframe)
-                    shown.append(not packet.is_discard)
-                    last = max(last, (stamp or 0, packet.duration or 0)) if shown[-1] else last
-            if not any(shown):
-                raise InputError(f"{path}: holds no frames")
-            self._require_whole(container, stream, end)
-            unit, rate = float(stream.time_base or 1), float(stream.guessed_rate or stream.average_rate or 25)
-            self._stamps = np.array(stamps)
-            # Frames are numbered as they are shown, and packets as they are stored.
-            packets = np.flatnonzero(np.array(shown))
-            self._packets = packets[np.argsort(self._stamps[packets], kind="stable")]
-            self._keys = np.flatnonzero(np.array(keys))
-            times = self._stamps[self._packets] * unit if self._timed else np.arange(len(packets)) / rate
-            start = times[0] if container.start_time is None else container.start_time / av.time_base
-            self.origin = float(min(start, times[0]) if self._timed else start)
-            self.times = times - self.origin * self._timed
-            self.duration = round(float(self.times[-1] + (self._timed * last[1] * unit or 1 / rate)), 6)
+        self._packets = scan_packets(path)
+        self.clock = read_clock(self._packets)
+        self.times = self.clock.times
+        self.duration = self.clock.duration
         if self.duration > MAX_HOURS * 3600:
-            raise InputError(f"{path}: lasts {self.duration / 3600:.0f} hours, over the limit of {MAX_HOURS}")
-
-    def _require_whole(self, container: InputContainer, stream: av.VideoStream, end: float) -> None:
-        kind, stated = container.format.name.partition(",")[0], (container.duration or 0) / av.time_base
-        if kind == "avi":
-            # FFmpeg scales an AVI's duration to the bytes that are left, but keeps its count of frames.
-            stated = float(stream.frames * (stream.time_base or 0))
-        if kind in STATED_LENGTH and stated > end + SLACK_SECONDS:
-            raise InputError(f"{self.path}: cut short; it should last {stated:.1f} s but ends at {end:.1f} s")
+            raise VideoError(f"{path}: lasts {self.duration / 3600:.0f} hours, over the limit of {MAX_HOURS}")
+        # By packet: the frame that it holds, or -1, and how many frames are stored before it.
+        self._frame_of = np.full(len(self._packets.pts), -1)
+        self._frame_of[self.clock.frame_packets] = np.arange(len(self.times))
+        self._frames_before = np.cumsum(self._packets.is_shown) - self._packets.is_shown
+        # By key packet: the first frame that decodes from it.
+        self._keys = np.flatnonzero(self._packets.is_key)
+        self._key_frames = np.maximum.accumulate(np.maximum(self._frame_of, self._frames_before)[self._keys])
 
     def frames(self, times: np.ndarray) -> Iterator[Frame]:
-        """The frame on screen at each of the ascending `times`. Only what those frames need is decoded."""
+        """The frame on screen at each of the ascending `times`. The last good frame stands in for a damaged one."""
         numbers = (np.searchsorted(self.times, times + TICK, side="right") - 1).clip(0)
         wanted, repeats = np.unique(numbers, return_counts=True)
         scalers: dict[tuple[int, int], VideoReformatter] = {}
-        turns = None
-        for count, (picture, aspect) in zip(repeats, self._pictures(wanted), strict=True):
-            turns = round(picture.rotation / 90) % 4 if turns is None else turns
-            yield from [Frame(picture, turns, aspect, scalers)] * count
+        upright = None
+        for count, decoded in zip(repeats, self._pictures(wanted), strict=True):
+            assert decoded.picture is not None
+            upright = upright or orientation(decoded.picture)
+            turns, mirrored = upright
+            yield from [Frame(decoded.picture, turns, mirrored, decoded.pixel_aspect, self.path, scalers)] * count
 
-    def _pictures(self, wanted: np.ndarray) -> Iterator[tuple[av.VideoFrame, float]]:
-        """Frames by number. From the first that does not come out of its own run, all is decoded in order."""
-        done = 0
-        for decode in (self._in_runs, self._in_order)[not (self._timed and len(self._keys)) :]:
-            if done < len(wanted):
-                with open_video(self.path) as (container, stream):
-                    stream.thread_type = "AUTO" if stream.height > 480 else "NONE"
-                    aspect = float(stream.sample_aspect_ratio or 1)
-                    for picture in decode(container, stream, wanted[done:]):
-                        done += 1
-                        yield picture, aspect
+    def _pictures(self, wanted: np.ndarray) -> Iterator[Decoded]:
+        """The frames with these ascending numbers."""
+        with Decoder(self.path, self._packets) as skipping, Decoder(self.path, self._packets) as thorough:
+            if not (self.clock.is_stamped and len(self._keys)):
+                yield from self._decode_all(thorough, wanted.tolist(), 0)
+                return
+            for run in self._runs(wanted):
+                done = 0
+                for decoded in self._decode_run(skipping, run):
+                    done += 1
+                    yield decoded
+                if missing := run.frames[done:]:
+                    yield from self._decode_all(thorough, missing, self._key_well_before(missing[0]))
 
-    def _runs(self, wanted: np.ndarray) -> list[list[int]]:
-        """The first and last packet of each stretch to decode."""
-        lasts = self._packets[wanted]
-        before = np.searchsorted(self._stamps[self._keys], self._stamps[lasts], side="right") - 1
-        runs: list[list[int]] = []
-        for first, last in zip(np.where(before < 0, 0, self._keys[before]).tolist(), lasts.tolist()):
-            if runs and first <= runs[-1][1] + 1:
-                runs[-1][1] = max(runs[-1][1], last)
-            else:
-                runs.append([first, last])
+    def _runs(self, wanted: np.ndarray) -> list[Run]:
+        keys = np.searchsorted(self._key_frames, wanted, side="right") - 1
+        firsts = np.where(keys < 0, 0, self._keys[keys])
+        runs: list[Run] = []
+        for frame, first in zip(wanted.tolist(), firsts.tolist()):
+            if not runs or first > runs[-1].last_packet + 1:
+                runs.append(Run(first, first, []))
+            runs[-1].last_packet = max(runs[-1].last_packet, *self._packets_of(frame))
+            runs[-1].frames.append(frame)
         return runs
 
-    def _in_runs(
-        self, container: InputContainer, stream: av.VideoStream, wanted: np.ndarray
-    ) -> Iterator[av.VideoFrame]:
-        stamps = self._stamps[self._packets[wanted]].tolist()
-        needed, decoder, done = set(stamps), stream.codec_context, 0
-        packets, at = (packet for packet in container.demux(stream) if packet.size), 0
-        for first, last in self._runs(wanted):
-            if first - at > SEEK_PACKETS and container.format.name.startswith(STATED_LENGTH):
-                container.seek(int(self._stamps[first]), stream=stream)
-                packets = (packet for packet in container.demux(stream) if packet.size)
-            packet = next((packet for packet in packets if packet.pts == self._stamps[first]), None)
-            decoder.flush_buffers()
-            for at in range(first, last + 2):
-                decoder.skip_frame = "DEFAULT" if packet is None or packet.pts in needed else "NONREF"
-                for picture in decoder.decode(packet):
-                    if done < len(stamps) and picture.pts == stamps[done]:
-                        done += 1
-                        yield picture
-                if packet is None:
-                    break
-                packet = next(packets, None) if at < last else None
-            if done < len(stamps) and self._packets[wanted[done]] <= last:
+    def _packets_of(self, frame: int) -> list[int]:
+        packet = int(self.clock.frame_packets[frame])
+        has_second_field = packet + 1 < len(self._frame_of) and self._packets.is_second_field[packet + 1]
+        return [packet, packet + 1] if has_second_field else [packet]
+
+    def _key_well_before(self, frame: int) -> int:
+        """A packet from which a frame decodes even if its own key frame is lost, or is not enough."""
+        earlier = np.searchsorted(self.times, self.times[frame] - MAX_LOST_SECONDS)
+        key = np.searchsorted(self._key_frames, earlier, side="right") - 2
+        return 0 if key < 0 else int(self._keys[key])
+
+    def _decode_run(self, decoder: Decoder, run: Run) -> Iterator[Decoded]:
+        """The run's frames, up to the first that does not come out in its turn."""
+        needed = {packet for frame in run.frames for packet in self._packets_of(frame)}
+        done = 0
+        for decoded in decoder.decode(run.first_packet, run.last_packet, needed):
+            if decoded.picture is None:
+                return
+            frame = self._frame_of[decoded.packet]
+            if frame == run.frames[done]:
+                yield decoded
+                done += 1
+            if done == len(run.frames) or frame > run.frames[done] + MAX_REORDER:
                 return
 
-    def _in_order(
-        self, container: InputContainer, stream: av.VideoStream, wanted: np.ndarray
-    ) -> Iterator[av.VideoFrame]:
-        stamps, done, number, picture = self._stamps[self._packets], 0, -1, None
-        for picture in container.decode(stream):
-            timed = self._timed and picture.pts is not None
-            number = int(np.searchsorted(stamps, cast(int, picture.pts))) if timed else number + 1
-            while done < len(wanted) and wanted[done] <= number:
-                done += 1
-                yield picture
-            if done == len(wanted):
+    def _decode_all(self, decoder: Decoder, wanted: list[int], first_packet: int) -> Iterator[Decoded]:
+        """The `wanted` frames, by decoding every packet from `first_packet` on."""
+        decoded = decoder.decode(first_packet, len(self._frame_of) - 1)
+        numbered = self._number_by_stamp(decoded) if self.clock.is_stamped else self._number_by_count(decoded)
+        past_the_end = (len(self.times), None)
+        held_frame = -1
+        held = None
+        next_frame, upcoming = next(numbered, past_the_end)
+        if wanted and first_packet and next_frame > wanted[0]:
+            # Some files mark frames as key frames that are none.
+            yield from self._decode_all(decoder, wanted, 0)
+            return
+        for frame in wanted:
+            while next_frame <= frame:
+                held_frame = next_frame
+                held = upcoming
+                next_frame, upcoming = next(numbered, past_the_end)
+            if held_frame != frame:
+                self._require_short_loss(held_frame + 1, next_frame)
+            stand_in = held or upcoming
+            if stand_in is None:
+                raise lost_stretch(self.path, 0, self.duration)
+            yield stand_in
+
+    def _number_by_stamp(self, decoded: Iterator[Decoded]) -> Iterator[tuple[int, Decoded]]:
+        """Pictures with their ascending frame numbers, but for those whose stamps put them out of place."""
+        latest = -1
+        for one in decoded:
+            frame = int(self._frame_of[one.packet])
+            if one.picture is not None and latest < frame <= self._frames_before[one.packet] + 2 * MAX_REORDER:
+                latest = frame
+                yield frame, one
+
+    def _number_by_count(self, decoded: Iterator[Decoded]) -> Iterator[tuple[int, Decoded]]:
+        """Pictures with their ascending frame numbers. Lost frames are counted too, so that the rest keep time."""
+        frame = -1
+        damaged: set[int] = set()
+        for one in decoded:
+            if one.picture is None:
+                if self._packets.is_shown[one.packet]:
+                    damaged.add(one.packet)
+                continue
+            frame += 1 + sum(packet < one.packet for packet in damaged)
+            damaged = {packet for packet in damaged if packet > one.packet}
+            if one.picture.key_frame:
+                # All that is stored before a key frame is shown before it.
+                frame = max(frame, int(self._frames_before[one.packet]))
+            if frame >= len(self.times):
                 return
-        if picture is None or self.times[wanted[-1]] > self.times[min(number, len(stamps) - 1)] + SLACK_SECONDS:
-            raise InputError(f"{self.path}: the video is damaged; {number + 1} of its {len(stamps)} frames decode")
-        yield from [picture] * (len(wanted) - done)
+            yield frame, one
+
+    def _require_short_loss(self, first: int, stop: int) -> None:
+        """Refuse the video if frames `first` up to `stop`, which give no picture, are a long stretch."""
+        if first == 0 and stop < len(self.times) and len(self._keys):
+            # A recording may start between two key frames.
+            first = int(self._key_frames[0])
+        lost = np.arange(first, stop)
+        if self._packets.codec == "mpeg4":
+            lost = lost[self._packets.sizes[self.clock.frame_packets[lost]] > REPEAT_PACKET_BYTES]
+        if len(lost) <= FEW_FRAMES:
+            return
+        start = self.times[lost[0]]
+        if self.times[lost[-1]] - start > min(MAX_LOST_SECONDS, self.duration / 2):
+            raise lost_stretch(self.path, start, self.times[stop] if stop < len(self.times) else self.duration)
