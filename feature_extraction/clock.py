@@ -25,6 +25,8 @@ STEADY_SECONDS = 0.1
 MAX_REORDER = 16
 # How far a recording's sound may start before its picture, or end after it.
 SOUND_MARGIN_SECONDS = 1.0
+# FFmpeg may hand over a recording's first sound this many frames before its first picture.
+SOUND_LEAD_FRAMES = 4
 
 
 class Stretch(NamedTuple):
@@ -41,18 +43,24 @@ class Clock:
     duration: float
     # (frames,) the packet of each frame. If not `is_stamped`, frames are told apart only by their order in decoding.
     frame_packets: np.ndarray
+    stored_packets: np.ndarray  # (frames,) the same packets, ascending
     is_stamped: bool
     stretches: list[Stretch]
-    wraps: bool
+    can_jump: bool
 
-    def offset_at(self, stamp: float, near: float) -> float:
-        """The offset of sound that the file stamps with second `stamp`, and stores beside the frame of second `near`."""
+    def offset_at(self, stamp: float, packets_read: int) -> float:
+        """The offset for sound that is stamped with second `stamp`, and stored after so many picture packets.
+
+        Joined recordings may have the same stamps, so the sound's place in the file decides between them.
+        """
+        frames_read = np.searchsorted(self.stored_packets, packets_read)
+        near = self.times[min(int(frames_read) + SOUND_LEAD_FRAMES, len(self.times) - 1)]
         starts, ends, offsets = np.array(self.stretches).T
-        if self.wraps:
+        if self.can_jump:
             offsets = offsets + np.round((near - stamp - offsets) / WRAP_SECONDS) * WRAP_SECONDS
         played = stamp + offsets
         is_outside = (played < starts - SOUND_MARGIN_SECONDS) | (played > ends + SOUND_MARGIN_SECONDS)
-        return float(offsets[np.lexsort((np.abs(played - near), is_outside))[0]])
+        return float(offsets[np.lexsort((np.abs(played - near), starts > near, is_outside))[0]])
 
 
 def read_clock(packets: Packets) -> Clock:
@@ -102,7 +110,7 @@ def read_clock(packets: Packets) -> Clock:
     firsts = np.flatnonzero(np.diff(shifts, prepend=np.inf))
     ends = [*times[firsts[1:]], duration]
     stretches = [Stretch(times[first], end, times[first] - stamps[first]) for first, end in zip(firsts, ends)]
-    return Clock(times, round(float(duration), 6), shown[order], is_stamped, stretches, can_jump)
+    return Clock(times, round(float(duration), 6), shown[order], shown, is_stamped, stretches, can_jump)
 
 
 def _to_seconds(ticks: np.ndarray, packets: Packets) -> np.ndarray:

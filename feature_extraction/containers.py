@@ -2,16 +2,16 @@
 
 import os
 import stat
-import struct
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
+from feature_extraction import mp4
 from feature_extraction.errors import VideoError
 
 MAX_PIXELS = 8192 * 4608
@@ -36,26 +36,36 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
 
 @contextmanager
 def blamed_on(path: Path) -> Iterator[None]:
-    """Turn FFmpeg's errors into a `VideoError` that names the file."""
+    """Turn errors in reading a file into a `VideoError` that names it."""
     try:
         yield
     except av.FFmpegError as error:
-        cause = error.strerror if isinstance(error, OSError) else f"the video is damaged ({error.strerror})"
-        raise VideoError(f"{path}: {cause}") from error
+        raise VideoError(f"{path}: the video is damaged ({error.strerror})") from error
+    except OSError as error:
+        raise VideoError(f"{path}: {error.strerror}") from error
 
 
 def _open_container(path: Path) -> InputContainer:
-    allowed = {"format_whitelist": f"{FORMATS},{AUDIO_FORMATS}", "protocol_whitelist": "file"}
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise VideoError(f"{path}: not a file")
-        return av.open(os.fspath(path.absolute()), container_options=allowed, metadata_errors="replace")
+        try:
+            return _open_address(os.fspath(path.absolute()), {"protocol_whitelist": "file"})
+        except av.FFmpegError:
+            if (end := mp4.unfinished_fragment(path)) is None:
+                raise
+            return _open_address(f"subfile:{path.absolute()}", {"protocol_whitelist": "subfile,file", "end": str(end)})
     except FileNotFoundError as error:
         raise VideoError(f"{path}: no such file") from error
     except OSError as error:
         raise VideoError(f"{path}: {error.strerror}") from error
     except av.FFmpegError as error:
         raise VideoError(f"{path}: not a video, or one that was cut short") from error
+
+
+def _open_address(address: str, options: dict[str, str]) -> InputContainer:
+    options = options | {"format_whitelist": f"{FORMATS},{AUDIO_FORMATS}"}
+    return av.open(address, container_options=options, metadata_errors="replace")
 
 
 def _choose_stream(path: Path, container: InputContainer) -> av.VideoStream:
@@ -81,32 +91,15 @@ def format_name(container: InputContainer) -> str:
 
 def read_packets(container: InputContainer, *streams: Stream) -> Iterator[av.Packet]:
     """The packets that hold data, of the given streams or of all."""
-    # PyAV raises IndexError after the last packet of a file in which a stream appeared midway.
-    with suppress(IndexError):
-        for packet in container.demux(*streams):
-            if packet.size:
-                yield packet
-
-
-def is_open_ended_mp4(path: Path) -> bool:
-    """Whether an MP4 is written in fragments, with no index in front that gives the length of the whole."""
-    with path.open("rb") as file:
-        kinds = []
-        fragmented = False
-        while len(header := file.read(8)) == 8:
-            size, kind = struct.unpack(">I4s", header)
-            body_size = size - 8
-            if size == 1:  # a 64-bit size follows
-                body_size = int.from_bytes(file.read(8)) - 16
-            kinds.append(kind)
-            if not 0 <= body_size <= path.stat().st_size:
-                break
-            if kind == b"moov":
-                fragmented = b"mvex" in file.read(body_size)
-            else:
-                file.seek(body_size, os.SEEK_CUR)
-    if kinds.count(b"moof") < 2:
-        return fragmented
-    first_fragment = kinds.index(b"moof")
-    indexed_as_a_whole = b"sidx" in kinds[:first_fragment] and b"sidx" not in kinds[first_fragment:]
-    return not indexed_as_a_whole
+    while True:
+        try:
+            for packet in container.demux(*streams):
+                if packet.size:
+                    yield packet
+        except av.error.BlockingIOError:
+            # FFmpeg's way to say that it has stepped over many damaged bytes, and can go on.
+            continue
+        except IndexError:
+            # PyAV raises this after the last packet of a file in which a stream appeared midway.
+            pass
+        return

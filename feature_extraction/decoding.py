@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+from av.codec.context import Flags
 
 from feature_extraction.containers import open_video, read_packets
-from feature_extraction.packets import STATED_LENGTH, Packets
+from feature_extraction.packets import Packets
 
+# These have an index to seek by.
+INDEXED = ("mov", "matroska", "avi")
 # Reading past this many packets is about as quick as seeking.
 SEEK_PACKETS = 64
 # Threads cost more than they save on pictures up to this height.
@@ -23,12 +26,16 @@ class Decoded(NamedTuple):
 
 
 class Decoder(ExitStack):
-    """Opens the file when it is first needed, and closes it at the end of a `with` block."""
+    """Opens the file when it is first needed, and closes it at the end of a `with` block.
 
-    def __init__(self, path: Path, packets: Packets) -> None:
+    With `keep_corrupt`, it also gives pictures that are built on a lost one, which FFmpeg may hold back.
+    """
+
+    def __init__(self, path: Path, packets: Packets, keep_corrupt: bool = False) -> None:
         super().__init__()
         self._path = path
         self._packets = packets
+        self._keep_corrupt = keep_corrupt
         self._next_packet: int | None = None
 
     def decode(self, first: int, last: int, needed: Container[int] | None = None) -> Iterator[Decoded]:
@@ -77,6 +84,8 @@ class Decoder(ExitStack):
         self.close()
         self._container, self._stream = self.enter_context(open_video(self._path))
         self._stream.thread_type = "AUTO" if self._stream.height > SINGLE_THREAD_HEIGHT else "NONE"
+        if self._keep_corrupt:
+            self._stream.codec_context.flags |= Flags.output_corrupt
         self._aspects = {(self._stream.width, self._stream.height): float(self._stream.sample_aspect_ratio or 1)}
         self._unread = read_packets(self._container, self._stream)
         self._next_packet = 0
@@ -86,7 +95,7 @@ class Decoder(ExitStack):
         if self._next_packet is None or number < self._next_packet:
             self._open()
         assert self._next_packet is not None
-        if number - self._next_packet > SEEK_PACKETS and self._packets.container in STATED_LENGTH:
+        if number - self._next_packet > SEEK_PACKETS and self._packets.container in INDEXED:
             if (packet := self._seek(number)) is not None:
                 return packet
             self._open()
@@ -102,6 +111,6 @@ class Decoder(ExitStack):
             self._container.seek(int(pts), stream=self._stream)
             self._unread = read_packets(self._container, self._stream)
             for packet in self._unread:
-                if packet.pts == pts and (packet.pos or 0) == position:
+                if packet.pts == pts and packet.pos in (position, None):
                     return packet
         return None

@@ -1,7 +1,6 @@
 """A video's sound, on the clock of its frames."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from fractions import Fraction
 
 import av
@@ -14,7 +13,7 @@ SOUND_RATE = 48_000
 # Decoding starts this long before the first wanted sample, so that the decoder settles.
 LEAD_SECONDS = 1.0
 # Sound that strays further from its stamps is brought back in step. Correcting less would only add clicks.
-DRIFT_SECONDS = 0.02
+DRIFT_SECONDS = 0.04
 # A larger step between two packets' stamps may be a jump of the file's clock.
 BREAK_SECONDS = 0.1
 # One stamp past the end may be damaged; this many in a row are not.
@@ -72,25 +71,25 @@ def _decode(video: VideoFile, track: int, start: float, end: float) -> Iterator[
         if past_end == PACKETS_PAST_END:
             return
         length = float((packet.duration or 0) * packet.time_base)
-        blocks = []
-        if not past_end and time + length >= start - LEAD_SECONDS:
-            with suppress(av.FFmpegError):
-                frames = packet.decode()
-                if frames and frames[0].pts is not None and packet.pts is not None:
-                    # The decoder may drop the samples that only prime it.
-                    time += float((frames[0].pts - packet.pts) * packet.time_base)
-                blocks = [converter.convert(frame) for frame in frames]
+        if past_end or time + length < start - LEAD_SECONDS:
+            time += length
+            continue
+        try:
+            frames = packet.decode()
+            blocks = [converter.convert(frame) for frame in frames]
+        except av.FFmpegError:
+            frames = []
+            blocks = list(_silence(round(min(length, BREAK_SECONDS) * SOUND_RATE)))
+        if frames and frames[0].pts is not None and packet.pts is not None:
+            # The decoder may drop the samples that only prime it.
+            time += float((frames[0].pts - packet.pts) * packet.time_base)
         for samples in blocks:
             yield time, samples
             time += samples.shape[1] / SOUND_RATE
-        if not blocks:
-            time += length
 
 
 def _timed_packets(video: VideoFile, track: int) -> Iterator[tuple[float | None, av.Packet]]:
     """The track's packets, each with its second on the player's clock if it has a stamp."""
-    stored_order = np.argsort(video.clock.frame_packets)
-    stored_packets = video.clock.frame_packets[stored_order]
     pictures_read = 0
     expected = np.inf
     offset = 0.0
@@ -98,13 +97,14 @@ def _timed_packets(video: VideoFile, track: int) -> Iterator[tuple[float | None,
         for packet in read_packets(container, stream, container.streams[track]):
             if packet.stream_index != track:
                 pictures_read += 1
-            elif packet.pts is None:
+            elif packet.pts is None or (video.clock.can_jump and packet.pos is None):
+                # An MPEG stream stamps only the first of a group of packets. FFmpeg's guess at the rest may be wrong.
+                expected += float((packet.duration or 0) * packet.time_base)
                 yield None, packet
             else:
                 stamp = float(packet.pts * packet.time_base)
                 if abs(stamp - expected) > BREAK_SECONDS:
-                    beside = stored_order[max(np.searchsorted(stored_packets, pictures_read) - 1, 0)]
-                    offset = video.clock.offset_at(stamp, near=video.times[beside])
+                    offset = video.clock.offset_at(stamp, pictures_read)
                 expected = stamp + float((packet.duration or 0) * packet.time_base)
                 yield stamp + offset, packet
 

@@ -9,10 +9,11 @@ from av.video.reformatter import VideoReformatter
 
 from feature_extraction.clock import MAX_REORDER, read_clock
 from feature_extraction.containers import open_video
+from feature_extraction.damage import MAX_LOST_SECONDS, lost_stretch
 from feature_extraction.decoding import Decoded, Decoder
 from feature_extraction.errors import VideoError
 from feature_extraction.frames import Frame, orientation
-from feature_extraction.packets import MAX_LOST_SECONDS, lost_stretch, scan_packets
+from feature_extraction.packets import scan_packets
 
 __all__ = ["TICK", "Frame", "VideoFile", "open_video"]
 
@@ -74,7 +75,9 @@ class VideoFile:
 
     def _pictures(self, wanted: np.ndarray) -> Iterator[Decoded]:
         """The frames with these ascending numbers."""
-        with Decoder(self.path, self._packets) as skipping, Decoder(self.path, self._packets) as thorough:
+        skipping = Decoder(self.path, self._packets)
+        thorough = Decoder(self.path, self._packets, keep_corrupt=self._packets.codec == "hevc")
+        with skipping, thorough:
             if not (self.clock.is_stamped and len(self._keys)):
                 yield from self._decode_all(thorough, wanted.tolist(), 0)
                 return
@@ -126,6 +129,8 @@ class VideoFile:
         """The `wanted` frames, by decoding every packet from `first_packet` on."""
         decoded = decoder.decode(first_packet, len(self._frame_of) - 1)
         numbered = self._number_by_stamp(decoded) if self.clock.is_stamped else self._number_by_count(decoded)
+        if self._packets.codec == "hevc":
+            numbered = self._drop_corrupt(numbered)
         past_the_end = (len(self.times), None)
         held_frame = -1
         held = None
@@ -172,6 +177,20 @@ class VideoFile:
             if frame >= len(self.times):
                 return
             yield frame, one
+
+    def _drop_corrupt(self, numbered: Iterator[tuple[int, Decoded]]) -> Iterator[tuple[int, Decoded]]:
+        """In HEVC one lost packet spoils every picture up to the next key frame. If that is far off, they are kept."""
+        key_times = np.append(self.times, self.duration)[[*self._key_frames, len(self.times)]]
+        seen_whole = False
+        for frame, one in numbered:
+            assert one.picture is not None
+            if not one.picture.is_corrupt:
+                seen_whole = True
+                yield frame, one
+                continue
+            next_key_time = key_times[np.searchsorted(self._key_frames, frame, side="right")]
+            if seen_whole and next_key_time - self.times[frame] > MAX_LOST_SECONDS / 2:
+                yield frame, one
 
     def _require_short_loss(self, first: int, stop: int) -> None:
         """Refuse the video if frames `first` up to `stop`, which give no picture, are a long stretch."""

@@ -18,7 +18,10 @@ from feature_extraction.sound import SOUND_RATE, read_sound, sound_track
 from feature_extraction.video import VideoFile
 
 FORMATS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+SLOWEST_RATE = 1
 FASTEST_RATE = 60
+# A frame that stays this many times as long as the usual one is a pause.
+PAUSE_STEPS = 1.75
 # By container: its media type, and the codecs that every browser plays in it.
 BROWSER_FORMATS = {
     "mov": ("video/mp4", {"h264", "aac", "mp3"}),
@@ -87,7 +90,7 @@ def cut(source: Path, target: Path, start: float = 0.0, end: float | None = None
     check_target(target)
     video = VideoFile(source)
     end = video.duration if end is None else end
-    rate = Fraction(np.clip(len(video.times) / video.duration, 1, FASTEST_RATE).item()).limit_denominator(1001)
+    rate = _moving_rate(video)
     count = max(1, round((end - start) * rate))
     frames = video.frames(start + np.arange(count) / float(rate))
     first = next(frames)
@@ -95,6 +98,14 @@ def cut(source: Path, target: Path, start: float = 0.0, end: float | None = None
     track = sound_track(video)
     sound = None if track is None else read_sound(video, track, start, start + count / float(rate))
     _write(target, map(canvas.draw, chain([first], frames)), rate, sound, canvas.tags)
+
+
+def _moving_rate(video: VideoFile) -> Fraction:
+    """The frame rate outside pauses, so that a cut of a variable rate does not stutter where the picture moves."""
+    steps = np.diff(video.times, append=video.duration)
+    moving = steps[steps <= PAUSE_STEPS * np.median(steps)]
+    step = np.clip(moving.mean(), 1 / FASTEST_RATE, 1 / SLOWEST_RATE)
+    return Fraction(1 / step).limit_denominator(1001)
 
 
 def write_video(

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from videos import COPIES, DURATION, FRAMES, SENTENCES, SPANS, add_tone, write
 
-from feature_extraction.errors import InputError
+from feature_extraction.errors import InputError, VideoError
 from feature_extraction.video import VideoFile
 from feature_extraction.writing import cut, plays_in_browsers
 from nlvl import Localizer
@@ -101,7 +101,7 @@ FAULTS = {
 def test_what_is_no_video_is_named(tmp_path, name):
     make, message = FAULTS[name]
     make(tmp_path / name)
-    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+    with pytest.raises(VideoError, match=f"{name}: .*{message}"):
         VideoFile(tmp_path / name)
 
 
