@@ -16,6 +16,7 @@ import transformers
 
 from feature_extraction.clips import encode_clips
 from feature_extraction.encoders import HUB_NAMES, build_encoder
+from feature_extraction.encoders.hub import model_folder
 from feature_extraction.video import TICK, VideoFile
 from nlvl.cli.allocator import keep_freed_memory
 
@@ -46,9 +47,10 @@ def stock(path: Path, times: np.ndarray, processor: Any, model: Any, whole_clips
 def measure(path: Path, name: str = "siglip2") -> dict[str, float]:
     """Both sides have their models loaded and warm before the clock starts."""
     keep_freed_memory()
-    encoder, model = build_encoder(name), transformers.AutoModel.from_pretrained(HUB_NAMES[name]).eval()
+    folder = model_folder(HUB_NAMES[name])
+    encoder, model = build_encoder(name), transformers.AutoModel.from_pretrained(folder).eval()
     kind = transformers.VideoMAEImageProcessorPil if name == "xclip" else transformers.SiglipImageProcessorPil
-    processor = kind.from_pretrained(HUB_NAMES[name])
+    processor = kind.from_pretrained(folder)
     encode_clips(VideoFile(path), encoder, np.array([0]))
     began = time.perf_counter()
     rows = encode_clips(video := VideoFile(path), encoder).rows

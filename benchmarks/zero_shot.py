@@ -13,8 +13,9 @@ import numpy as np
 
 from benchmarks.tables import SEEDS, scores_table, trained
 from feature_extraction import timeline
-from feature_extraction.extract import extract, find_videos
+from feature_extraction.extract import extract
 from feature_extraction.features import Features
+from feature_extraction.folders import find_videos
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation, by_video
 from nlvl.evaluation import evaluate, load_rows
@@ -44,7 +45,7 @@ def sliding_window(
 
 def compare(localizer: Localizer, rows: list[Annotation], store: Path) -> dict[str, list[dict[str, Any]]]:
     localizer.model.text.preload([row.query for row in rows])
-    rows, video_of = load_rows(localizer, rows, [store])
+    rows, video_of, _ = load_rows(localizer, rows, [store])
     uncut = predict(localizer, rows, lambda row: replace(video_of(row), changes=None))
     return {
         **{f"best {seconds} s window": [sliding_window(localizer, rows, video_of, seconds)] for seconds in (8, 16)},
@@ -55,7 +56,7 @@ def compare(localizer: Localizer, rows: list[Annotation], store: Path) -> dict[s
 
 def rejection(localizer: Localizer, rows: list[Annotation], store: Path) -> str:
     """Each video's own queries against those of every other video."""
-    rows, video_of = load_rows(localizer, rows, [store])
+    rows, video_of, _ = load_rows(localizer, rows, [store])
     firsts = [group[0] for group in by_video(rows).values()]
     own, others = (
         best_scores(

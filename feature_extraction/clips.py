@@ -9,7 +9,7 @@ import numpy as np
 
 from feature_extraction import cuts, timeline
 from feature_extraction.encoders.protocol import Encoder
-from feature_extraction.errors import InputError
+from feature_extraction.errors import VideoError
 from feature_extraction.video import VideoFile
 
 MAX_ROWS = 1_000_000
@@ -25,7 +25,7 @@ class Clips(NamedTuple):
 
 def clip_count(video: VideoFile, encoder: Encoder) -> int:
     if (count := timeline.row_count(video.duration, encoder.provenance.seconds_per_row)) > MAX_ROWS:
-        raise InputError(f"{video.path}: would have {count} rows, over the limit of {MAX_ROWS}; use longer rows")
+        raise VideoError(f"{video.path}: would have {count} rows, over the limit of {MAX_ROWS}; use longer rows")
     return count
 
 
@@ -39,7 +39,7 @@ def encode_clips(
     for pixels, changed in _ahead(_batches(video, encoder, chosen, count)):
         encoded = encoder.encode(pixels)
         if not np.isfinite(encoded).all():
-            raise InputError(f"{video.path}: the encoder gave values that are not finite; try --precision float32")
+            raise VideoError(f"{video.path}: the encoder gave values that are not finite; try --precision float32")
         rows = np.empty((len(chosen), encoded.shape[1]), np.float32) if rows is None else rows
         rows[done : done + len(pixels)], changes[done : done + len(pixels)] = encoded, changed
         done += len(pixels)

@@ -11,6 +11,10 @@ class VideoError(InputError):
     """A fault of one video, or of its features. Work on many videos reports it and goes on with the others."""
 
 
+class DamageError(VideoError):
+    """Stored features are not as they were written. Encoding their video again mends that."""
+
+
 def some(names: Iterable[str], most: int = 20) -> str:
     """Join names for a message.
 

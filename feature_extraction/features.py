@@ -9,14 +9,12 @@ from typing import Protocol
 import numpy as np
 
 from feature_extraction import timeline
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, VideoError, some
+from feature_extraction.files import content_key
+from feature_extraction.locations import Origin, is_under
+from feature_extraction.names import Names
 from feature_extraction.released import ARRAY_SUFFIXES, ArrayFolder, HDF5File, read_array
 from feature_extraction.store import Provenance, Store, is_store
-
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts"),
-    *(".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".3gp", ".mxf"),
-)
 
 
 class Stream(Protocol):
@@ -46,80 +44,95 @@ def open_stream(path: Path) -> Stream:
     raise InputError(f"{path}: holds no {', '.join(ARRAY_SUFFIXES)} files and no store{hint}")
 
 
-def _checked(read: Callable[[], np.ndarray], where: str, normalize: bool) -> np.ndarray:
+def _checked(read: Callable[[], np.ndarray], where: str) -> np.ndarray:
     """What `read` gives, as float32 (rows, width). Unit axes that 3D networks leave behind are dropped."""
     try:
         array = read()
     except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{where}: unreadable ({str(error).partition('. ')[0]})") from error
+        raise VideoError(f"{where}: unreadable ({str(error).partition('. ')[0]})") from error
     if array.size == 0:
         return np.empty((0, 0), np.float32)
     if array.ndim < 2 or array.dtype.kind not in "fiu" or array[0].size != max(array.shape[1:]):
-        raise InputError(f"{where}: expected numbers shaped (rows, width), found {array.dtype} shaped {array.shape}")
+        raise VideoError(f"{where}: expected numbers shaped (rows, width), found {array.dtype} shaped {array.shape}")
     with np.errstate(over="ignore", invalid="ignore"):
-        rows = np.ascontiguousarray(array.reshape(len(array), -1), dtype=np.float32)
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12) if normalize else rows
+        return np.ascontiguousarray(array.reshape(len(array), -1), dtype=np.float32)
 
 
-def read_rows(source: np.ndarray | str | Path, normalize: bool = False) -> np.ndarray:
+def unit_rows(features: np.ndarray) -> np.ndarray:
+    """Features (clips, dim) with each clip's scaled to unit length."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-12)
+
+
+def join_streams(parts: Sequence[np.ndarray], normalize: bool) -> np.ndarray:
+    """One video's streams, each (clips, dim), side by side. With `normalize`, each is scaled to unit length first."""
+    if not all(map(len, parts)):
+        return min(parts, key=len)
+    return timeline.join([unit_rows(part) for part in parts] if normalize else parts)
+
+
+def read_rows(source: np.ndarray | str | Path) -> np.ndarray:
     """One video's rows, from an array or a file."""
     if not isinstance(source, str | Path):
-        return _checked(partial(np.asarray, source), "features", normalize)
+        return _checked(partial(np.asarray, source), "features")
     if Path(source).suffix.lower() not in ARRAY_SUFFIXES:
         raise InputError(f"{source}: expected a file of features ({', '.join(ARRAY_SUFFIXES)})")
-    return _checked(partial(read_array, Path(source)), str(source), normalize)
+    return _checked(partial(read_array, Path(source)), str(source))
 
 
-def without_suffix(video: str) -> str:
-    return video.rpartition(".")[0] if video.lower().endswith(VIDEO_SUFFIXES) else video
-
-
-def _aliases(names: Iterable[str], by_file: bool) -> dict[str, list[str]]:
-    """What each name may be called: itself, or without its video suffix, or with `by_file` without its folders."""
-    sharing: dict[str, list[str]] = {}
-    for name in names:
-        last = name.rpartition("/")[2] if by_file else name
-        for alias in dict.fromkeys([without_suffix(name), last, without_suffix(last)]):
-            sharing.setdefault(alias, []).append(name)
-    return sharing | {name: [name] for group in sharing.values() for name in group}
-
-
-class Names:
-    """Finds the entry that an annotation's video id means."""
-
-    def __init__(self, names: Iterable[str], by_file: bool) -> None:
-        self._aliases, self._by_file = _aliases(names, by_file), by_file
-
-    def matches(self, video: str) -> list[str]:
-        """One name, or none, or several if the id is ambiguous."""
-        # An annotation may name a video by a longer path than the store does.
-        parts = video.replace("\\", "/").split("/") if self._by_file else [video]
-        tails = ("/".join(parts[first:]) for first in range(len(parts)))
-        for tail in (video, *tails):
-            found = self._aliases.get(tail) or self._aliases.get(without_suffix(tail), [])
-            if found := [
-                name
-                for name in found
-                if "/" not in video or f"/{without_suffix(video)}".endswith(f"/{without_suffix(name)}")
-            ]:
-                return found
-        return []
+def features_key(features: np.ndarray) -> str:
+    """What stands for a video's content where only its float32 features are known."""
+    return f"features:{content_key([np.ascontiguousarray(features).data])}"
 
 
 class Features:
-    """Streams joined by time. With `normalize`, each stream's rows are scaled to unit length first."""
+    """Streams joined by time.
 
-    def __init__(self, paths: Sequence[str | Path], normalize: bool = False) -> None:
+    Args:
+        paths: One stream or several: folders of arrays, HDF5 files or stores.
+        normalize: Whether `read` scales each stream's rows to unit length.
+        within: A data set's folder of videos. Where an id could mean several videos of a store, the one there is meant.
+    """
+
+    def __init__(
+        self, paths: str | Path | Sequence[str | Path], normalize: bool = False, within: Path | None = None
+    ) -> None:
+        paths = [paths] if isinstance(paths, str | Path) else paths
         self.streams = [open_stream(Path(path)) for path in paths]
         self.normalize = normalize
-        self._names = [Names(stream.names(), isinstance(stream, Store)) for stream in self.streams]
+        self._within = [within.absolute(), within.resolve()] if within else []
+        self.names = [
+            Names(stream.names(), by_file=True, paths=stream.paths())
+            if isinstance(stream, Store)
+            else Names(stream.names(), by_file=False)
+            for stream in self.streams
+        ]
 
     def __str__(self) -> str:
         return " + ".join(str(stream.path) for stream in self.streams)
 
+    @property
+    def faults(self) -> list[str]:
+        """Damage to a store that may have cost it videos."""
+        return [fault for stream in self.streams if isinstance(stream, Store) for fault in stream.catalog.faults]
+
+    def _matches(self, video: str) -> list[list[str]]:
+        """For each stream, one name for each video that the id may mean."""
+        found = []
+        for stream, names in zip(self.streams, self.names):
+            matches = names.matches(video)
+            if len(matches) > 1 and isinstance(stream, Store):
+                matches = [name for name in matches if self._is_within(stream, name)] or matches
+                matches = list({stream.key(name): name for name in matches}.values())
+            found.append(matches)
+        return found
+
+    def _is_within(self, store: Store, name: str) -> bool:
+        inside = tuple(Path(one.file) for one in store.locations[name] if is_under(one.file, self._within))
+        return Origin(inside, store.key(name)).find() is not None
+
     def _entries(self, video: str) -> list[tuple[Stream, str]]:
-        found = (names.matches(video) for names in self._names)
-        return [(stream, names[0]) for stream, names in zip(self.streams, found) if len(names) == 1]
+        return [(stream, names[0]) for stream, names in zip(self.streams, self._matches(video)) if len(names) == 1]
 
     def _stored(self, video: str) -> list[tuple[Store, str]]:
         return [(stream, name) for stream, name in self._entries(video) if isinstance(stream, Store)]
@@ -129,10 +142,14 @@ class Features:
         stored = self._stored(video) if len(self.streams) == 1 else []
         return next((store.changes(name) for store, name in stored), None)
 
+    def origin(self, video: str) -> Origin | None:
+        """The video file that the rows were made from, if that is known."""
+        return next(filter(None, (store.origin(name) for store, name in self._stored(video))), None)
+
     def file(self, video: str) -> Path | None:
-        """The video file that the rows were made from, if it is still there."""
-        files = (Path(store.origins[name][0]) for store, name in self._stored(video))
-        return next((file for file in files if file.is_file()), None)
+        """The video file that the rows were made from, if it is there and has not changed."""
+        origin = self.origin(video)
+        return origin.find() if origin else None
 
     def __contains__(self, video: str) -> bool:
         return len(self._entries(video)) == len(self.streams)
@@ -144,20 +161,22 @@ class Features:
         return known if len(known) == len(self.streams) else []
 
     def duration(self, video: str) -> float | None:
+        """The duration that was measured, if a stream knows it."""
         return next(filter(None, (stream.duration(name) for stream, name in self._entries(video))), None)
 
     def read(self, video: str) -> np.ndarray:
         """The video's rows as float32 (rows, width)."""
-        parts = self.parts(video)
-        return timeline.join(parts) if all(map(len, parts)) else min(parts, key=len)
+        return join_streams(self.parts(video), self.normalize)
 
     def parts(self, video: str) -> list[np.ndarray]:
-        """The video's rows in each stream."""
-        if video not in self:
-            several = max((names.matches(video) for names in self._names), key=len)
-            hint = f"; it could be {some(several)}, so name one" if len(several) > 1 else ""
-            raise InputError(f"{self}: no features for video {video}{hint}")
-        return [
-            _checked(partial(stream.read, name), f"{stream.path}/{name}", self.normalize)
-            for stream, name in self._entries(video)
-        ]
+        """The video's rows in each stream, not normalized."""
+        if len(entries := self._entries(video)) < len(self.streams):
+            raise InputError(f"{self}: no features for video {video}{self._hint(video)}")
+        return [_checked(partial(stream.read, name), f"{stream.path}/{name}") for stream, name in entries]
+
+    def _hint(self, video: str) -> str:
+        if len(several := max(self._matches(video), key=len)) > 1:
+            return f"; it could be {some(several)}, so name one"
+        if namesakes := [path for names in self.names if not names.matches(video) for path in names.namesakes(video)]:
+            return f", only for {some(namesakes, most=3)}"
+        return "".join(f"; {fault}" for fault in self.faults[:1])

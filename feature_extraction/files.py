@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from feature_extraction.errors import InputError
+from feature_extraction.errors import InputError, VideoError
 
 MAX_TEXT_BYTES = 2**30
 # In order of preference.
@@ -81,14 +82,19 @@ def cache_folder(kind: str) -> Path:
     return Path(os.environ.get("NLVL_CACHE") or platformdirs.user_cache_path("nlvl")) / kind
 
 
+def is_key(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", text) is not None
+
+
 def file_key(path: Path) -> str:
     """A name for a file's content. The file is read again only if the system says that it was touched."""
     require_file(path)
     status = path.stat()
     identity = (str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     memo = cache_folder("keys") / content_key([ascii(identity).encode()])
-    with suppress(OSError):
-        return memo.read_text()
+    with suppress(OSError, ValueError):
+        if is_key(key := memo.read_text("ascii")):
+            return key
     settled = time.time() - status.st_ctime > SETTLED_SECONDS
     with path.open("rb") as file:
         key = hashlib.file_digest(file, "sha256").hexdigest()[:32]
@@ -96,3 +102,13 @@ def file_key(path: Path) -> str:
         with suppress(OSError):
             write_text(memo, key)
     return key
+
+
+def video_key(path: Path) -> str:
+    """`file_key` of a video. A file that cannot be read raises `VideoError`."""
+    try:
+        return file_key(path)
+    except InputError as error:
+        raise VideoError(str(error)) from error
+    except OSError as error:
+        raise VideoError(f"{path}: {error.strerror}") from error

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, VideoError, some
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth")
 
@@ -20,7 +20,7 @@ def _features_of(entries: Mapping[str, Any], where: str) -> Any:
         return entries["features"]
     matrices = [entry for entry in entries.values() if getattr(entry, "ndim", 0) >= 2]
     if len(matrices) != 1:
-        raise InputError(f"{where}: expected one matrix or an entry named 'features', found {some(entries) or 'none'}")
+        raise VideoError(f"{where}: expected one matrix or an entry named 'features', found {some(entries) or 'none'}")
     return matrices[0]
 
 
@@ -32,7 +32,7 @@ def read_array(path: Path) -> np.ndarray:
         try:
             saved = torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
-            raise InputError(f"{path}: holds something other than tensors, which is never loaded") from error
+            raise VideoError(f"{path}: holds something other than tensors, which is never loaded") from error
         tensor = _features_of(saved, str(path)) if isinstance(saved, Mapping) else saved
         return torch.as_tensor(tensor).detach().float().numpy()
     loaded = np.load(path, allow_pickle=False)
@@ -64,7 +64,7 @@ class ArrayFolder:
     def read(self, name: str) -> np.ndarray:
         files = self._files[name]
         if len(files) > 1:
-            raise InputError(f"{self.path}: {some(files)} are features of the same video; keep one")
+            raise VideoError(f"{self.path}: {some(files)} are features of the same video; keep one")
         return read_array(self.path / files[0])
 
 

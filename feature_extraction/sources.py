@@ -4,28 +4,28 @@ import json
 import logging
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 from tqdm import tqdm
 
-from feature_extraction import cuts, timeline
+from feature_extraction import cache, cuts, timeline
 from feature_extraction.clips import Clips, clip_count, encode_clips
 from feature_extraction.encoders.protocol import Encoder, VideoText
-from feature_extraction.features import read_rows
-from feature_extraction.files import atomic, cache_folder, content_key, file_key
+from feature_extraction.features import unit_rows
+from feature_extraction.files import cache_folder, content_key, video_key
+from feature_extraction.locations import Origin
+from feature_extraction.provenance import Provenance
 from feature_extraction.video import VideoFile
 
 log = logging.getLogger(__name__)
 
 # An interrupted video loses at most this many clips.
 CLIPS_PER_PART = 256
+PART_ARRAYS = ("chosen", "rows", "changes", "size")
 # Called with the clips done and the clips wanted.
 Watcher = Callable[[int, int], object]
 
@@ -36,7 +36,14 @@ class Source(Protocol):
     @property
     def duration(self) -> float: ...
     @property
-    def file(self) -> Path | None: ...
+    def origin(self) -> Origin | None: ...
+    @property
+    def provenance(self) -> list[Provenance]:
+        """How each stream of the features was made; empty if that is not known."""
+
+    @property
+    def normalized(self) -> bool:
+        """Whether each stream's rows were then scaled to unit length."""
 
     def fetch(self, chosen: np.ndarray) -> Clips:
         """The clips with these distinct numbers."""
@@ -50,7 +57,10 @@ class HeldRows:
     rows: np.ndarray = field(repr=False)
     duration: float
     changes: np.ndarray | None = field(default=None, repr=False)
-    file: Path | None = None
+    origin: Origin | None = None
+    provenance: list[Provenance] = field(default_factory=list)
+    normalized: bool = False
+    taken_by: object = field(default=None, repr=False)  # the record of the model for which the rows were checked
 
     @property
     def count(self) -> int:
@@ -64,6 +74,12 @@ class HeldRows:
         return None
 
 
+def _cache_folder(encoder: Encoder, key: str) -> Path:
+    """The encoder's class is part of the name, since two of a user's own may describe themselves alike."""
+    made = asdict(encoder.provenance) | {"source": None, "class": f"{type(encoder)}"}
+    return cache_folder("clips") / content_key([json.dumps(made, sort_keys=True).encode(), key.encode()])
+
+
 class CachedVideo:
     """Decodes and encodes only the clips that are asked for, and keeps them under the key of the file's content.
 
@@ -73,19 +89,21 @@ class CachedVideo:
     def __init__(
         self, file: Path, encoder: Encoder, normalize: bool = False, watcher: Watcher | None = None, keep: bool = True
     ) -> None:
-        self.file, self.encoder, self.normalize, self.watcher = file, encoder, normalize, watcher
-        made = json.dumps(asdict(encoder.provenance) | {"source": None}, sort_keys=True)
-        self._folder = cache_folder("clips") / content_key([made.encode(), file_key(file).encode()]) if keep else None
+        self.file = file
+        self.encoder = encoder
+        self.normalized = normalize
+        self.watcher = watcher
+        self.provenance = [encoder.provenance]
+        self.origin = Origin((file,), video_key(file) if keep else "")
+        self._folder = _cache_folder(encoder, self.origin.key) if keep else None
         self._held: Clips | None = None
-        parts = []
-        for path in self._folder.glob("*.safetensors") if self._folder else ():
-            with suppress(OSError, SafetensorError):
-                parts.append(load_file(path))
-        duration, count = parts[0]["size"] if parts else (self._video.duration, clip_count(self._video, encoder))
+        paths = self._folder.glob(f"*{cache.SUFFIX}") if self._folder else ()
+        parts = [part for path in paths if (part := cache.read_cached(path, PART_ARRAYS))]
+        duration, count = parts[0][-1] if parts else (self._video.duration, clip_count(self._video, encoder))
         self.duration, self.count = float(duration), int(count)
         self.encoded = np.zeros(self.count, bool)
-        for part in parts:
-            self._hold(part["chosen"], Clips(part["rows"], part["changes"]))
+        for chosen, rows, changes, _ in parts:
+            self._hold(chosen, Clips(rows, changes))
 
     @cached_property
     def _video(self) -> VideoFile:
@@ -97,10 +115,9 @@ class CachedVideo:
 
     def _keep(self, chosen: np.ndarray, clips: Clips) -> None:
         if self._folder:
-            content = save({"chosen": chosen, **clips._asdict(), "size": np.array([self.duration, self.count])})
+            arrays = dict(zip(PART_ARRAYS, (chosen, *clips, [self.duration, self.count])))
             try:
-                with atomic(self._folder / f"{uuid.uuid4().hex}.safetensors") as temporary:
-                    temporary.write_bytes(content)
+                cache.write_cached(self._folder / f"{uuid.uuid4().hex}{cache.SUFFIX}", arrays)
             except OSError as error:
                 log.warning("%s: cannot keep features here (%s)", self._folder, error.strerror)
                 self._folder = None
@@ -109,7 +126,8 @@ class CachedVideo:
         if len(missing := np.sort(chosen[~self.encoded[chosen]])):
             self._encode(missing)
         assert self._held
-        return Clips(read_rows(self._held.rows[chosen], self.normalize), self._held.changes[chosen])
+        rows = self._held.rows[chosen]
+        return Clips(unit_rows(rows) if self.normalized else rows, self._held.changes[chosen])
 
     def _encode(self, missing: np.ndarray) -> None:
         done, hidden = 0, True if self.watcher else None

@@ -1,62 +1,104 @@
-"""The feature store: a folder of HDF5 shards that say how their rows were made."""
+"""The feature store: features by the content of their video, and the names that point to them."""
 
-import io
-import json
-import time
-import uuid
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
-from filelock import FileLock
 
-from feature_extraction.errors import InputError
-from feature_extraction.files import atomic
+from feature_extraction.catalog import CATALOG_FILE, LOCK_FILE, Catalog, editing, locked
+from feature_extraction.errors import DamageError, InputError
+from feature_extraction.files import PARTIAL, atomic, is_key
+from feature_extraction.locations import Location, Origin, distinct_names, is_under, whole_path
+from feature_extraction.provenance import Provenance
+from feature_extraction.shards import SHARDS, Entry, new_shard_name, read_provenance, shard_bytes, shard_names
 
-FORMAT = 2
-SHARDS = "shard-*.nlvl.h5"
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """How feature rows were made. Rows are interchangeable only when the first four are equal."""
-
-    encoder: str
-    seconds_per_row: float
-    weights: str | None = None  # a key of their content
-    preprocessing: dict[str, Any] = field(default_factory=dict)
-    source: str | None = field(default=None, compare=False)  # where the weights were: a hub name or a path
-    precision: str | None = field(default=None, compare=False)
-
-    def __str__(self) -> str:
-        details = [f"a row per {self.seconds_per_row:g} s"]
-        details += [f"weights {self.weights:.8}"] if self.weights else []
-        details += [f"{name} {value}" for name, value in self.preprocessing.items() if value]
-        return f"{self.source or self.encoder} ({', '.join(details)})"
+__all__ = [
+    "SHARDS",
+    "Provenance",
+    "Store",
+    "add_entries",
+    "forget",
+    "is_store",
+    "is_unused",
+    "provenance_of",
+    "prune",
+    "require_same",
+    "write_shard",
+]
 
 
-class Entry(NamedTuple):
-    """One video of a store."""
+class Store:
+    """Reads a store. No handle stays open, so it is safe to share between processes."""
 
-    video: str
-    rows: np.ndarray
-    duration: float
-    changes: np.ndarray | None = None  # see `feature_extraction.cuts`
-    file: str = ""  # where the video was
-    key: str = ""  # of that file's content
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.catalog = Catalog(path)
+        self.provenance = self.catalog.provenance
+
+    @cached_property
+    def locations(self) -> dict[str, list[Location]]:
+        return distinct_names(self.catalog.locations)
+
+    @cached_property
+    def _files(self) -> dict[str, list[str]]:
+        files: dict[str, list[str]] = {}
+        for location in self.catalog.locations:
+            files.setdefault(location.key, []).append(location.file)
+        return files
+
+    def names(self) -> Iterable[str]:
+        """Each means one video. Copies of a file have a name each."""
+        return self.locations
+
+    def paths(self) -> dict[str, list[str]]:
+        """For each name, as much as is known of its files' paths."""
+        return {name: list(map(whole_path, locations)) for name, locations in self.locations.items()}
+
+    def key(self, name: str) -> str:
+        """The same for all names of one video. It is the key of the file's content if there was a file."""
+        return self.locations[name][0].key
+
+    def origin(self, name: str) -> Origin | None:
+        """The files in which the video was seen, those of this name first. None if it came from no file."""
+        key = self.key(name)
+        files = [location.file for location in self.locations[name]] + self._files[key]
+        return Origin(tuple(map(Path, dict.fromkeys(filter(None, files)))), key) if is_key(key) else None
+
+    def duration(self, name: str) -> float | None:
+        return self.catalog.addresses[self.key(name)].duration
+
+    def read(self, name: str) -> np.ndarray:
+        return self._read(name)[0]
+
+    def changes(self, name: str) -> np.ndarray | None:
+        return self._read(name)[1]
+
+    def _read(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+        try:
+            return self.catalog.read(self.key(name))
+        except DamageError as error:
+            raise DamageError(f"{name}: {error}; `nlvl extract` encodes the video again") from error
 
 
 def is_store(path: Path) -> bool:
-    return any(path.glob(SHARDS))
+    return (path / CATALOG_FILE).is_file() or any(shard_names(path))
+
+
+def is_unused(path: Path) -> bool:
+    """Whether nothing is there, or no more than a writer leaves that was killed before its first video."""
+    if not path.is_dir():
+        return not path.exists()
+    return all(entry.name == LOCK_FILE or entry.match(PARTIAL) for entry in path.iterdir())
 
 
 def provenance_of(folder: Path) -> Provenance | None:
-    """How a store was made, read from one shard. None if there is no store."""
-    shard = next(folder.glob(SHARDS), None)
-    return Store(folder, [shard]).provenance if shard else None
+    """How a store was made, read from one shard if it has a sound one. None if there is no store."""
+    for shard in shard_names(folder):
+        with suppress(DamageError):
+            return read_provenance(folder / shard)
+    return Catalog(folder).provenance if folder.is_dir() else None
 
 
 def require_same(folder: Path, provenance: Provenance) -> None:
@@ -65,65 +107,59 @@ def require_same(folder: Path, provenance: Provenance) -> None:
         raise InputError(f"{folder}: holds features from {held}, and cannot take others from {provenance}")
 
 
-def write_shard(folder: Path, provenance: Provenance, videos: Iterable[tuple[Any, ...]]) -> None:
-    """Add entries, or (id, rows, duration) triples, to a store, all or none. An id takes its newest rows."""
-    # Built in memory: HDF5 cannot recover from a write that fails, and a plain file can.
-    image = io.BytesIO()
-    # Attributes over 64 KiB need the layout of HDF5 1.8.
-    with h5py.File(image, "w", libver=("v108", "v108")) as shard:
-        shard.attrs.update(format=FORMAT, provenance=json.dumps(asdict(provenance)))
-        # Data sets are numbered because an id may hold "/", which HDF5 reads as a path.
-        for number, entry in enumerate(Entry(*video) for video in videos):
-            attributes = shard.create_dataset(f"{number:08}", data=entry.rows).attrs
-            attributes.update(video=entry.video, duration=entry.duration, origin=json.dumps([entry.file, entry.key]))
-            if entry.changes is not None:
-                attributes["changes"] = entry.changes
-    folder.mkdir(parents=True, exist_ok=True)
-    name = SHARDS.replace("*", f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}")
+def add_entries(folder: Path, provenance: Provenance, entries: Iterable[Entry]) -> None:
+    """Add videos to a store as one new shard, all or none."""
+    content = shard_bytes(provenance, entries)
     # The lock keeps two encoders from each starting an empty store.
-    with FileLock(folder / ".lock"), atomic(folder / name) as temporary:
+    with locked(folder), atomic(folder / new_shard_name()) as temporary:
         require_same(folder, provenance)
-        temporary.write_bytes(image.getbuffer())
+        temporary.write_bytes(content)
 
 
-class Store:
-    """Reads a store. No handle stays open, so it is safe to share between processes."""
+def write_shard(folder: Path, provenance: Provenance, videos: Iterable[tuple[str, np.ndarray, float]]) -> None:
+    """Add (id, features, duration) triples to a store, all or none. An id takes its newest features."""
+    entries = (Entry(Location(name, key=""), features, duration) for name, features, duration in videos)
+    add_entries(Path(folder), provenance, entries)
 
-    def __init__(self, path: Path, shards: Iterable[Path] | None = None) -> None:
-        self.path = path
-        self.provenance: Provenance | None = None
-        self._index: dict[str, tuple[Path, str, float]] = {}
-        self.origins: dict[str, list[str]] = {}  # each video's file and the key of its content
-        for shard in shards or sorted(path.glob(SHARDS)):
-            try:
-                self._add(shard)
-            except (OSError, KeyError, TypeError, ValueError) as error:
-                raise InputError(f"{shard}: not a readable store shard ({error})") from error
 
-    def _add(self, path: Path) -> None:
-        with h5py.File(path, "r") as shard:
-            if shard.attrs["format"] > FORMAT:
-                raise InputError(f"{path}: store format {shard.attrs['format']} needs a newer nlvl")
-            provenance = Provenance(**json.loads(shard.attrs["provenance"]))
-            if self.provenance not in (None, provenance):
-                raise InputError(f"{path}: made by {provenance}, but the store's other shards by {self.provenance}")
-            self.provenance = provenance
-            for name, rows in shard.items():
-                self._index[rows.attrs["video"]] = (path, name, float(rows.attrs["duration"]))
-                self.origins[rows.attrs["video"]] = json.loads(rows.attrs.get("origin", '["", ""]'))
+def forget(folder: Path, place: Path) -> list[str]:
+    """Take the files at or under `place` for deleted, whether or not they are there. Returns their names."""
+    places = [place.absolute(), place.resolve()]
+    with editing(folder) as catalog:
+        forgotten = {location for location in catalog.locations if is_under(location.file, places)}
+        if not forgotten:
+            raise InputError(f"{folder}: holds no video that was seen at or under {place}")
+        catalog.locations = [location for location in catalog.locations if location not in forgotten]
+    return sorted(location.name for location in forgotten)
 
-    def names(self) -> Iterable[str]:
-        return self._index
 
-    def duration(self, name: str) -> float | None:
-        return self._index[name][2]
+def prune(folder: Path) -> int:
+    """Erase the features that no name points to, and unreadable shards. Returns the number of videos erased."""
+    with editing(folder) as catalog:
+        named = {location.key: location for location in catalog.locations}
+        erased = catalog.addresses.keys() - named.keys()
+        mixed = {catalog.addresses[key].shard for key in erased}
+        catalog.addresses = {key: address for key, address in catalog.addresses.items() if key in named}
+        _move_out_of(mixed, catalog, named)
+        unused = (catalog.shards | catalog.unreadable) - {address.shard for address in catalog.addresses.values()}
+        # Saved first, the catalog names the shards as read. A kill cannot then bring their videos back.
+        catalog.save()
+        for shard in unused:
+            (folder / shard).unlink(missing_ok=True)
+        catalog.shards -= unused
+        catalog.unreadable = set()
+    return len(erased)
 
-    def read(self, name: str) -> np.ndarray:
-        path, key, _ = self._index[name]
-        with h5py.File(path, "r") as shard:
-            return shard[key][()]
 
-    def changes(self, name: str) -> np.ndarray | None:
-        path, key, _ = self._index[name]
-        with h5py.File(path, "r") as shard:
-            return shard[key].attrs.get("changes")
+def _move_out_of(shards: set[str], catalog: Catalog, named: dict[str, Location]) -> None:
+    """Give a shard of its own to each video that shares one with an erased video."""
+    locations = catalog.locations
+    for key, address in catalog.addresses.items():
+        if address.shard in shards and catalog.provenance:
+            with suppress(DamageError):
+                features, changes = catalog.read(key)
+                entry = Entry(named[key], features, address.duration, changes)
+                with atomic(catalog.folder / new_shard_name()) as temporary:
+                    temporary.write_bytes(shard_bytes(catalog.provenance, [entry]))
+    catalog.read_new_shards()
+    catalog.locations = locations

@@ -12,14 +12,16 @@ from torch import Tensor
 from feature_extraction import cuts, timeline
 from feature_extraction.errors import InputError
 from nlvl.data.batches import collate
-from nlvl.data.records import query_fault
 from nlvl.results import Answer, Video
 from nlvl.runs import Model
 from nlvl.scoring.predictions import Moment
-from nlvl.spans import nms
+from nlvl.spans import disjoint, nms
 
 # A span that the edge of a window may have cut short ranks below a whole one by this much evidence.
 CUT_SHORT_PENALTY = 2.0
+# Separate occurrences may be proposed with this much overlap. They are trimmed once their boundaries are final.
+NEIGHBOUR_IOU = 0.05
+NEIGHBOUR_CONTAINMENT = 0.25
 
 
 @dataclass
@@ -43,7 +45,7 @@ class _Window(NamedTuple):
 
 
 class Answering:
-    """Keeps `top_k` moments per query, no two with an IoU above `overlap`."""
+    """Keeps `top_k` moments per query, no two with an IoU above `overlap`. At zero, no two share an instant."""
 
     def __init__(self, model: Model, top_k: int, batch_size: int, overlap: float) -> None:
         if top_k < 1 or batch_size < 1:
@@ -71,8 +73,6 @@ class Answering:
                 )
             waiting = iter(queries)
             while group := list(islice(waiting, self.batch_size)):
-                if fault := next(filter(None, map(query_fault, group)), None):
-                    raise InputError(fault)
                 questions = [
                     _Question(video, query, len(windows), np.zeros(count, np.float32), np.zeros((count, 2)))
                     for query in group
@@ -93,7 +93,7 @@ class Answering:
         with torch.inference_mode():
             proposals = network.propose(batch.to(self.model.device))
         spans, evidence, *curves = (part.float().cpu().numpy() for part in proposals)
-        kept = nms(spans, evidence, self.top_k, self.overlap)
+        kept = self._suppress(spans, evidence)
         for (question, window), found, strength, highlight, bounds in zip(looks, *kept, *curves):
             first, count, whole = window.offset, len(window.rows), len(question.highlight)
             question.highlight[first : first + count] += highlight[:count] * window.weight
@@ -108,18 +108,26 @@ class Answering:
             if not question.windows_left:
                 yield self._finish(question)
 
+    def _suppress(self, spans: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.overlap:
+            return nms(spans, evidence, self.top_k, self.overlap)
+        return nms(spans, evidence, self.top_k, NEIGHBOUR_IOU, NEIGHBOUR_CONTAINMENT)
+
     def _finish(self, question: _Question) -> Answer:
         video, spans, evidence = question.video, np.concatenate(question.spans), np.concatenate(question.evidence)
         if len(question.spans) > 1:
-            (spans,), (evidence,) = nms(spans[None], evidence[None], self.top_k, self.overlap)
+            (spans,), (evidence,) = self._suppress(spans[None], evidence[None])
         found = np.isfinite(evidence)
         seconds = timeline.to_seconds(spans[found], len(video.rows), video.duration)
         if video.changes is not None:
             seconds = cuts.snap(seconds, video.changes, video.duration)
+        if not self.overlap:
+            seconds = disjoint(seconds)
         scores = (self.model.calibration or np.exp)(evidence[found].astype(np.float64))
-        moments = [Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist())]
+        scored = zip(seconds.tolist(), scores.tolist())
+        moments = [Moment(start, end, score) for (start, end), score in scored if start < end]
         starts, ends = (question.bounds / question.bounds.sum(axis=0)).T
         clips = video.source.count if video.source else len(video.rows)
         return Answer(
-            moments, question.highlight.clip(0, 1), starts, ends, question.query, video.duration, clips, video.file
+            moments, question.highlight.clip(0, 1), starts, ends, question.query, video.duration, clips, video.origin
         )

@@ -16,16 +16,16 @@ from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, Options
 from feature_extraction.errors import InputError
-from feature_extraction.sources import Source
 from nlvl.chapters.change_points import change_points
 from nlvl.chapters.clips import clip_rows
 from nlvl.chapters.formats import Chapter
 from nlvl.chapters.peaks import peaks
+from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.steps import headline, hide_markers
 from nlvl.data.subtitles import Cue, read_subtitles
-from nlvl.reading import Reader
+from nlvl.reading import AnyVideo, Reader
 from nlvl.results import Video
-from nlvl.runs import FeatureRecord, Model
+from nlvl.runs import Model
 from nlvl.scoring.boundaries import EDGE_SECONDS
 from nlvl.text.vocabulary import Vocabulary
 
@@ -113,9 +113,7 @@ class Chapterer(Reader):
             times = change_points(_on_grid(video, CHANGE_GRID).rows.numpy(), video.duration, video.changes)
         return np.unique(times[(times > EDGE_SECONDS) & (times < video.duration - EDGE_SECONDS)])
 
-    def chapters(
-        self, video: Video | Source, transcript: str | Path | None = None, beam: int | None = None
-    ) -> list[Chapter]:
+    def chapters(self, video: AnyVideo, transcript: str | Path | None = None, beam: int | None = None) -> list[Chapter]:
         """Titles are the captioner's, or else the first words spoken, or else numbers."""
         cues = read_subtitles(Path(transcript)) if transcript else []
         video = _on_grid(self.whole(video), self.grid)

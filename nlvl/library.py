@@ -1,5 +1,6 @@
-"""Asking about whatever a path holds: a video file, a file of features, a folder of videos, or a store."""
+"""Asking about whatever some paths hold: video files, files of features, folders of videos, or a store."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,12 +11,14 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from feature_extraction.errors import InputError
-from feature_extraction.extract import find_videos, videos_in
+from feature_extraction.errors import DamageError, InputError, VideoError, some
 from feature_extraction.features import Features
+from feature_extraction.files import video_key
+from feature_extraction.folders import find_videos, scan_folder
+from feature_extraction.names import Names
 from feature_extraction.released import ARRAY_SUFFIXES
 from feature_extraction.sources import Source
-from feature_extraction.store import is_store
+from feature_extraction.store import Store, is_store
 from feature_extraction.video import open_video
 from nlvl.data.amount import Amount
 from nlvl.data.records import query_fault
@@ -23,8 +26,32 @@ from nlvl.localizer import DISTINCT_OVERLAP, Localizer
 from nlvl.reading import Reader
 from nlvl.results import Answer, Video
 
-Opener = Callable[[], Video | Source]
+log = logging.getLogger(__name__)
+
 ROWS_AT_A_TIME = 20_000
+
+
+class Item(NamedTuple):
+    """One name of a video."""
+
+    open: Callable[[], Video | Source]
+    key: Callable[[], str]  # the same for every name of the video
+
+
+@dataclass
+class Collection:
+    """Videos by name."""
+
+    items: dict[str, Item]
+    names: Names
+    faults: list[str] = field(default_factory=list)  # why others may be missing
+
+    def pick(self, name: str | None, where: Path) -> "Collection":
+        """Just the video that `name` means, or the only one."""
+        chosen = self.names.matches(name) if name else list(self.items)
+        if len({self.items[one].key() for one in chosen}) != 1:
+            raise InputError(f"{where}: name one of its videos with --video: {some(chosen or self.items)}")
+        return Collection({chosen[0]: self.items[chosen[0]]}, self.names)
 
 
 class Hit(NamedTuple):
@@ -33,6 +60,16 @@ class Hit(NamedTuple):
     end: float
     score: float
     answer: Answer
+    copies: list[str]  # the video's other names
+
+    @property
+    def offline(self) -> bool:
+        """Whether the file that was indexed is absent now, or has changed."""
+        return self.answer.origin is not None and self.answer.file is None
+
+    def to_json(self) -> dict[str, Any]:
+        moment = {"video": self.video, "start": self.start, "end": self.end, "score": self.score}
+        return moment | {"offline": self.offline, "copies": self.copies}
 
 
 @dataclass
@@ -45,10 +82,9 @@ class Found:
     clips_total: int = 0
 
     def to_json(self) -> dict[str, Any]:
-        moments = [dict(zip(Hit._fields, hit[:4])) for hit in self.hits]
         return {
             "query": self.query,
-            "moments": moments,
+            "moments": [hit.to_json() for hit in self.hits],
             "clips_encoded": self.clips_encoded,
             "clips_total": self.clips_total,
         }
@@ -56,36 +92,70 @@ class Found:
 
 def holds_features(path: Path) -> bool:
     """Whether it is a store or some other set of features."""
-    return is_store(path) or not videos_in(path) if path.is_dir() else path.suffix.lower() in (".h5", ".hdf5")
-
-
-def require_searchable(path: Path, zero_shot: bool) -> None:
-    """Stop, before a model is loaded or downloaded, if the path holds nothing that it could search."""
-    if holds_features(path) or path.suffix.lower() in ARRAY_SUFFIXES:
-        if path.is_dir() and not any(path.iterdir()):
-            raise InputError(f"{path}: holds no videos and no features")
-        if zero_shot and not is_store(path):
-            raise InputError(f"{path}: is no video, folder of videos or store; other features need --model RUN")
-    elif not path.is_dir():
-        with open_video(path):
-            pass
-
-
-def openers(reader: Reader, path: Path, duration: float | None = None) -> dict[str, Opener]:
-    """By each video's name, a way to open it."""
-    if holds_features(path):
-        features = Features([path], reader.record.normalize)
-        reader.record.require(features.provenance, str(path))
-        return {name: partial(reader.encode_from, features, name) for name in sorted(features.streams[0].names())}
     if path.is_dir():
-        return {name: partial(reader.open, file) for name, file in find_videos([path]).items()}
-    is_array = path.suffix.lower() in ARRAY_SUFFIXES
-    return {path.name: partial(reader.encode, path, duration) if is_array else partial(reader.open, path)}
+        return is_store(path) or not scan_folder(path).files
+    return path.suffix.lower() in (".h5", ".hdf5")
+
+
+def require_searchable(paths: Sequence[Path], zero_shot: bool) -> None:
+    """Stop, before a model is loaded or downloaded, if the paths hold nothing that it could search."""
+    for path in paths:
+        is_set = holds_features(path)
+        if is_set and path.is_dir() and not any(path.iterdir()):
+            raise InputError(f"{path}: holds no videos and no features")
+        if is_set and len(paths) > 1:
+            raise InputError(f"{path}: holds no video files; a store or a set of features is searched on its own")
+        if zero_shot and (is_set or _is_array(path)) and not is_store(path):
+            raise InputError(f"{path}: is no video, folder of videos or store; other features need --model RUN")
+        if len(paths) == 1 and not (is_set or _is_array(path) or path.is_dir()):
+            with open_video(path):
+                pass
+
+
+def collect(reader: Reader, paths: Sequence[Path], duration: float | None = None, trust: bool = False) -> Collection:
+    """The videos of some files and folders, or of one set of features. See `Reader.encode` for the other arguments."""
+    if len(paths) == 1 and holds_features(paths[0]):
+        return _collect_features(reader, paths[0], trust)
+    scan = find_videos(paths)
+    scan.report_omissions()
+    if duration and sum(map(_is_array, scan.files.values())) > 1:
+        raise InputError("--duration is the length of one video; name one file of features")
+    items = {}
+    for name, file in scan.files.items():
+        opener = partial(reader.encode, file, duration, trust) if _is_array(file) else partial(reader.open, file)
+        items[name] = Item(opener, partial(video_key, file))
+    return Collection(items, scan.names, list(scan.unreadable.values()))
+
+
+def _is_array(path: Path) -> bool:
+    return path.suffix.lower() in ARRAY_SUFFIXES
+
+
+def _collect_features(reader: Reader, path: Path, trust: bool) -> Collection:
+    features = Features(path)
+    reader.record.require(features.provenance, str(path))
+    (stream,) = features.streams
+
+    def open_stored(name: str) -> Video | Source:
+        try:
+            return reader.encode_from(features, name, trust=trust)
+        except DamageError as error:
+            if not (reader.record.vouches_for(features.provenance) and (file := features.file(name))):
+                raise
+            log.warning("%s. Until then it is searched from its file", error)
+            return reader.open(file)
+
+    key = stream.key if isinstance(stream, Store) else str
+    items = {name: Item(partial(open_stored, name), partial(key, name)) for name in sorted(stream.names())}
+    if isinstance(stream, Store) and not features.faults:
+        for shard in sorted(stream.catalog.unreadable):
+            log.warning("%s is damaged; once all videos are extracted again, --prune removes it", path / shard)
+    return Collection(items, features.names[0], features.faults)
 
 
 def locate_all(
     localizer: Localizer,
-    videos: dict[str, Opener],
+    videos: Collection,
     queries: Sequence[str],
     top_k: int = 1,
     threshold: float | None = None,
@@ -93,46 +163,66 @@ def locate_all(
     budget: Amount | None = None,
 ) -> tuple[list[Found], list[str]]:
     """What was found for each query, and why any video could not be searched. A budget holds for each video."""
-    lowest, failures = localizer.threshold if threshold is None else threshold, []
-    results = [Found(query) for query in queries]
+    lowest = localizer.threshold if threshold is None else threshold
     options: dict[str, Any] = {"policy": policy, "budget": budget, "overlap": DISTINCT_OVERLAP}
     # A fault in a query or an option shows before any video is encoded.
     localizer.answer_many([], top_k, **options)
     if fault := next(filter(None, map(query_fault, queries)), None):
         raise InputError(fault)
+    if len(videos.items) > 1 and not localizer.model.network.compares_videos:
+        raise InputError(
+            f"a {localizer.model.settings.name} model scores moments within one video, so it cannot rank several. "
+            "Name one file, or one video with --video NAME; or search with a vslnet_plus model or none"
+        )
     localizer.model.text.tokens(queries)
+    failures = list(videos.faults)
+    names_of: dict[str, list[str]] = {}  # by key; a video is searched under its first name
 
     @contextmanager
-    def carrying_on(name: str) -> Iterator[None]:
+    def carrying_on() -> Iterator[None]:
         try:
             yield
-        except (InputError, PermissionError) as error:
-            # A fault that names no video would only come again for the next.
-            if len(videos) == 1 or Path(name).name not in str(error):
+        except VideoError as error:
+            if len(videos.items) == 1:
                 raise
             failures.append(str(error))
 
-    def answered() -> Iterator[tuple[str, Iterable[Answer]]]:
-        opened: list[tuple[str, Video]] = []
-        rows, hidden = 0, len(videos) == 1 or None
-        for at, name in enumerate(tqdm(videos, "Videos", unit="video", delay=2, leave=False, disable=hidden), 1):
-            with carrying_on(name):
-                if budget is None:
-                    opened.append((name, localizer.whole(videos[name]())))
+    def answered() -> Iterator[tuple[list[str], Iterable[Answer]]]:
+        opened: list[tuple[list[str], Video]] = []
+        rows = 0
+        hidden = True if len(videos.items) == 1 else None
+        items = tqdm(videos.items.items(), "Videos", unit="video", delay=2, leave=False, disable=hidden)
+        for at, (name, item) in enumerate(items, 1):
+            with carrying_on():
+                names = names_of.setdefault(item.key(), [])
+                names.append(name)
+                if len(names) == 1 and budget is None:
+                    opened.append((names, localizer.whole(item.open())))
                     rows += len(opened[-1][1].rows)
-                else:
-                    yield name, list(localizer.answer_many([(videos[name](), queries)], top_k, **options))
+                elif len(names) == 1:
+                    yield names, list(localizer.answer_many([(item.open(), queries)], top_k, **options))
             # Videos of one length share a pass through the network, so many are opened at a time.
-            if at == len(videos) or rows > ROWS_AT_A_TIME:
+            if at == len(videos.items) or rows > ROWS_AT_A_TIME:
                 opened.sort(key=lambda pair: len(pair[1].rows))
                 answers = localizer.answer_many(((video, queries) for _, video in opened), top_k, **options)
                 yield from ((own, islice(answers, len(queries))) for own, _ in opened)
-                rows, opened = 0, []
+                rows = 0
+                opened = []
 
-    for name, answers in answered():
+    results = [Found(query) for query in queries]
+    for names, answers in answered():
         for answer, result in zip(answers, results):
-            hits = (Hit(name, *moment, answer) for moment in answer.moments if moment.score >= lowest)
+            hits = (Hit(names[0], *moment, answer, names) for moment in answer.moments if moment.score >= lowest)
             result.hits = sorted([*result.hits, *hits], key=lambda hit: (-hit.score, hit.video))[:top_k]
             result.clips_encoded += answer.clips_encoded
             result.clips_total += answer.clips_total
+    for result in results:
+        result.hits = [_under_present_name(hit) for hit in result.hits]
     return results, failures
+
+
+def _under_present_name(hit: Hit) -> Hit:
+    """From a hit that has all its video's names as `copies`. One whose file is there comes first."""
+    file = hit.answer.file if len(hit.copies) > 1 else None
+    name = next((name for name in hit.copies if file and file.as_posix().endswith(f"/{name}")), hit.video)
+    return hit._replace(video=name, copies=[other for other in hit.copies if other != name])

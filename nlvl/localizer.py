@@ -14,11 +14,10 @@ from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, Options
 from feature_extraction.errors import InputError
-from feature_extraction.sources import HeldRows, Source
 from nlvl.answers import Answering
 from nlvl.data.amount import Amount, parse_amount
 from nlvl.data.records import query_fault
-from nlvl.reading import Reader
+from nlvl.reading import AnyVideo, Reader
 from nlvl.results import Answer, Moments, Video
 from nlvl.runs import Model
 from nlvl.search import choose_policy
@@ -27,7 +26,7 @@ from nlvl.search.filling import fill, gap_cues
 
 BATCH_SIZE = 64
 # The IoU that two moments may have: in the benchmarks' rankings, and where they should be separate occurrences.
-RANKED_OVERLAP, DISTINCT_OVERLAP = 0.5, 0.05
+RANKED_OVERLAP, DISTINCT_OVERLAP = 0.5, 0.0
 
 Device = torch.device | str | None
 
@@ -65,21 +64,21 @@ class Localizer(Reader):
 
     def locate(
         self,
-        video: Video | Source,
+        video: AnyVideo,
         query: str,
         top_k: int = 1,
         threshold: float | None = None,
         policy: str | None = None,
         budget: Amount | None = None,
     ) -> Moments:
-        """Separate moments, best first. An empty list means no match; `threshold=0` always answers."""
+        """Moments that do not overlap, best first. An empty list means no match; `threshold=0` always answers."""
         lowest = self.threshold if threshold is None else threshold
         answer = self.answer(video, query, top_k, policy, budget, DISTINCT_OVERLAP)
         return Moments((moment for moment in answer.moments if moment.score >= lowest), answer)
 
     def answer(
         self,
-        video: Video | Source,
+        video: AnyVideo,
         query: str,
         top_k: int = 5,
         policy: str | None = None,
@@ -91,7 +90,7 @@ class Localizer(Reader):
 
     def answer_many(
         self,
-        jobs: Iterable[tuple[Video | Source, Sequence[str]]],
+        jobs: Iterable[tuple[AnyVideo, str | Sequence[str]]],
         top_k: int = 5,
         batch_size: int = BATCH_SIZE,
         policy: str | None = None,
@@ -100,20 +99,19 @@ class Localizer(Reader):
     ) -> Iterator[Answer]:
         """An answer for each query of each (video, queries), in order. Jobs are read only as they are needed."""
         answering = Answering(self.model, top_k, batch_size, overlap)
+        checked = ((video, _checked(queries)) for video, queries in jobs)
         if policy is None and budget is None:
-            return answering((self.whole(video), queries) for video, queries in jobs)
+            return answering((self.whole(video), queries) for video, queries in checked)
         if budget is None:
             raise InputError(f"the policy {policy} needs a budget: a share of the clips such as 0.1, or a number")
         parse_amount(budget)
         choose_policy(policy, self.model.policies)
-        sources = ((_source(video), queries) for video, queries in jobs)
+        sources = ((self.source(video), queries) for video, queries in checked)
         return (
             self._search(answering, Budget(source, budget), policy, query) for source, qs in sources for query in qs
         )
 
     def _search(self, answering: Answering, budget: Budget, name: str | None, query: str) -> Answer:
-        if fault := query_fault(query):
-            raise InputError(fault)
         model, source, policy = self.model, budget.source, choose_policy(name, self.model.policies)
         # Only a model that compares rows with the sentence itself can read a preview.
         wanted = policy.takes_preview and model.shape.text.kind == "tower" and budget.left < source.count
@@ -137,7 +135,7 @@ class Localizer(Reader):
                 lambda rows: self._observe(rows, query),
                 rng,
                 preview is not None,
-                model.shape.budgeted and preview is None,
+                model.shape.budgeted and not model.shape.zero_shot_only and preview is None,
             )
         )
         hops = [timeline.to_seconds(clips + 0.5, source.count, source.duration).tolist() for clips in budget.rounds]
@@ -149,7 +147,12 @@ class Localizer(Reader):
         return network.matcher.observe(torch.from_numpy(rows).to(device), sentence)[0].cpu(), sentence.cpu()
 
 
-def _source(video: Video | Source) -> Source:
-    if not isinstance(video, Video):
-        return video
-    return video.source or HeldRows(video.rows.cpu().numpy(), video.duration, video.changes)
+def _checked(queries: str | Sequence[str]) -> list[str]:
+    """One sentence or several, as a list."""
+    listed = list(queries) if isinstance(queries, Iterable) and not isinstance(queries, str) else [queries]
+    for query in listed:
+        if not isinstance(query, str):
+            raise InputError(f"a query is one sentence, and not {query!r:.60}; `answer_many` takes several")
+        if fault := query_fault(query):
+            raise InputError(fault)
+    return listed

@@ -1,5 +1,6 @@
 """From a video file, an array or a store to the rows that one model takes."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,20 +9,27 @@ import numpy as np
 import torch
 
 from feature_extraction.encoders.protocol import Encoder
-from feature_extraction.errors import InputError
+from feature_extraction.errors import InputError, VideoError
 from feature_extraction.features import Features, read_rows
 from feature_extraction.released import ARRAY_SUFFIXES
 from feature_extraction.sources import CachedVideo, HeldRows, Source, Watcher
 from feature_extraction.timeline import Grid
+from nlvl.data.check import durations_conflict
+from nlvl.data.feature_record import FeatureRecord
 from nlvl.results import Video
-from nlvl.runs import FeatureRecord, Model
+from nlvl.runs import Model
+
+log = logging.getLogger(__name__)
+
+# What `encode` or `open` gave, or what they take.
+AnyVideo = Video | Source | np.ndarray | str | Path
 
 
 @dataclass(eq=False, repr=False)
 class Reader:
     record: FeatureRecord
     encoder: Callable[[], Encoder]
-    width: int | None = None
+    width: int | None = None  # None if no model is fed, and any features will do
     grid: Grid = field(default_factory=Grid)
 
     @staticmethod
@@ -38,35 +46,95 @@ class Reader:
         """A video file with nothing encoded yet, to be searched on a budget. Clips are cached if `keep`."""
         return CachedVideo(Path(file), self.encoder(), self.record.normalize, watcher, keep)
 
-    def encode(self, features: np.ndarray | str | Path, duration: float | None = None) -> Video:
-        """Take a video file, or a video's features: an array (rows, width), or a .npy, .npz or .pt file.
+    def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
+        """Take a video file, or a video's features.
 
-        Features need a `duration` in seconds, unless the model was trained on a store or with `seconds_per_row`.
+        Args:
+            features: A video file; or an array (rows, width), or a .npy, .npz or .pt file of one.
+            duration: The seconds that the features cover. It is needed unless their rate can be told.
+            trust: Take the features to be of the kind and rate that the model was trained on, without checking.
         """
-        if isinstance(features, str | Path) and Path(features).suffix.lower() not in ARRAY_SUFFIXES:
-            return self.whole(self.open(features))
-        return self.whole(self._held(read_rows(features, self.record.normalize), duration, "features"))
+        if _is_video_file(features):
+            return self.whole(self.open(str(features)))
+        where = str(features) if isinstance(features, str | Path) else "the array"
+        # A model that was never trained has only its own encoder to go by.
+        trust = trust or self.record.untrained
+        held = self._held(self.record.join([read_rows(features)], where), duration, where, trust, trust)
+        return self._fitted(replace(held, provenance=self.record.provenance))
 
-    def encode_from(self, features: Features, video: str, duration: float | None = None) -> Video:
-        """Take one video of a store, or of any other set of features."""
+    def encode_from(self, features: Features, video: str, duration: float | None = None, trust: bool = False) -> Video:
+        """Take one video of a store, or of any other set of features. A store's own duration outranks `duration`."""
         self.record.require(features.provenance, str(features))
-        held = self._held(features.read(video), duration or features.duration(video), f"features of {video}")
-        return self.whole(replace(held, changes=features.changes(video), file=features.file(video)))
+        where = f"{video} in {features}"
+        measured = features.duration(video)
+        if duration and measured and durations_conflict(duration, measured):
+            log.warning("%s lasts %g s, and not the %g s that were given", where, measured, duration)
+        rows = self.record.join(features.parts(video), where)
+        known_kind = trust or self.record.vouches_for(features.provenance)
+        held = replace(
+            self._held(rows, measured or duration, where, known_kind, trust),
+            changes=features.changes(video),
+            origin=features.origin(video),
+            provenance=features.provenance or self.record.provenance,
+        )
+        return self._fitted(held)
 
-    def _held(self, rows: np.ndarray, duration: float | None, what: str) -> HeldRows:
+    def _held(
+        self, rows: np.ndarray, duration: float | None, where: str, known_kind: bool, known_rate: bool
+    ) -> HeldRows:
         if not len(rows) or not np.isfinite(rows).all():
-            raise InputError(f"the {what} are empty or not finite")
-        if self.width not in (None, rows.shape[1]):
-            raise InputError(f"the {what} are {rows.shape[1]} wide, but the model takes {self.width}")
-        duration = len(rows) * (self.record.seconds_per_row or 0) if duration is None else duration
+            raise VideoError(f"{where}: the features are empty or not finite")
+        self._require_width(rows, where)
+        if not known_kind:
+            self.record.require_alike(rows, where)
+        if duration is None:
+            duration = self.record.duration_of(rows, where, known_rate)
         if not 0 < duration < np.inf:
-            raise InputError(f"the {what} need a duration: the video's length in seconds")
-        return HeldRows(rows, float(duration))
+            raise InputError(f"{where}: the features need a duration: the video's length in seconds")
+        return HeldRows(rows, float(duration), normalized=self.record.normalize, taken_by=self.record)
 
-    def whole(self, source: Video | Source) -> Video:
-        """Every clip of a video."""
-        if isinstance(source, Video):
-            return source
+    def _require_width(self, rows: np.ndarray, where: str) -> None:
+        if self.width not in (None, rows.shape[1]):
+            raise VideoError(f"{where}: the features are {rows.shape[1]} wide, but the model takes {self.width}")
+
+    def whole(self, video: AnyVideo) -> Video:
+        """Every clip of a video, on this model's grid. One that another model encoded must suit this one."""
+        if isinstance(video, np.ndarray | str | Path):
+            return self.encode(video)
+        if isinstance(video, Video) and video.source is None:
+            return video
+        source = self.source(video)
+        return video if isinstance(video, Video) and video.grid == self.grid else self._fitted(source)
+
+    def source(self, video: AnyVideo) -> Source:
+        """A video's clips on demand. One that another model opened or encoded must suit this one."""
+        if isinstance(video, np.ndarray | str | Path):
+            video = self.open(str(video)) if _is_video_file(video) else self.encode(video)
+        if isinstance(video, Video):
+            if video.source is None:
+                return HeldRows(video.rows.cpu().numpy(), video.duration, video.changes)
+            video = video.source
+        if not isinstance(video, HeldRows | CachedVideo):
+            raise InputError(f"expected a video file, or what `encode` or `open` gave, and not {video!r:.60}")
+        if self.width is not None and not (isinstance(video, HeldRows) and video.taken_by in (None, self.record)):
+            self._require_suitable(video)
+        return video
+
+    def _require_suitable(self, source: Source) -> None:
+        where = "a video that another model encoded"
+        self.record.require(source.provenance, where)
+        if source.normalized != self.record.normalize:
+            raise InputError(f"{where}: only one of the two normalizes its features; encode it with this one")
+        if not self.record.vouches_for(source.provenance):
+            rows = source.fetch(np.arange(source.count)).rows
+            self._require_width(rows, where)
+            self.record.require_alike(rows, where)
+
+    def _fitted(self, source: Source) -> Video:
         rows, changes = source.fetch(np.arange(source.count))
         fitted = torch.from_numpy(self.grid.fit(rows, source.duration))
-        return Video(fitted, source.duration, changes if changes.any() else None, source=source)
+        return Video(fitted, source.duration, changes if changes.any() else None, source=source, grid=self.grid)
+
+
+def _is_video_file(given: object) -> bool:
+    return isinstance(given, str | Path) and Path(given).suffix.lower() not in ARRAY_SUFFIXES

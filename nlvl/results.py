@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from feature_extraction.locations import Origin
 from feature_extraction.sources import Source
+from feature_extraction.timeline import Grid
 from nlvl.scoring.predictions import Moment
 
 
@@ -20,11 +22,12 @@ class Video:
     duration: float
     changes: np.ndarray | None = field(default=None, repr=False)  # see `feature_extraction.cuts`
     gaps: Tensor | None = field(default=None, repr=False)  # see `nlvl.search.filling`; None if every clip was seen
-    source: Source | None = field(default=None, repr=False)
+    source: Source | None = field(default=None, repr=False)  # its clips, with the record of how they were made
+    grid: Grid | None = field(default=None, repr=False)  # to which `rows` were fitted
 
     @property
-    def file(self) -> Path | None:
-        return self.source.file if self.source else None
+    def origin(self) -> Origin | None:
+        return self.source.origin if self.source else None
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,16 @@ class Answer:
     query: str
     duration: float
     clips_total: int
-    file: Path | None = None
+    origin: Origin | None = field(default=None, repr=False)
     hops: list[list[float]] | None = field(default=None, repr=False)  # the seconds that a policy looked at, by round
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.moments, self.highlight))
+
+    @property
+    def file(self) -> Path | None:
+        """The video file that was searched, if it is there and has not changed."""
+        return self.origin.find() if self.origin else None
 
     @property
     def clips_encoded(self) -> int:

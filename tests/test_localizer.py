@@ -1,9 +1,11 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
 
 from feature_extraction.features import Features
 from feature_extraction.store import Provenance, write_shard
@@ -30,7 +32,7 @@ def trained(demo):
 
 def test_an_answer_is_the_same_alone_and_in_any_batch(run):
     localizer, rng = Localizer.load(run), np.random.default_rng(0)
-    videos = [localizer.encode(rng.random((rows, WIDTH)), rows * 0.9) for rows in (1, 7, 33, 33, 200, 2)]
+    videos = [localizer.encode(rng.random((rows, WIDTH)), rows * 0.9, trust=True) for rows in (1, 7, 33, 33, 200, 2)]
     alone = [localizer.answer(video, query, top_k=3) for video in videos for query in QUERIES]
     for batch_size in (2, 5, 64):
         together = list(localizer.answer_many([(video, QUERIES) for video in videos], 3, batch_size))
@@ -79,18 +81,20 @@ def test_a_model_trained_on_short_videos_searches_two_hours(trained, index):
 def test_a_blind_twin_ignores_the_video(train, shapes, model, tmp_path):
     train(shapes, tmp_path, *model, "model.blind=true")
     localizer, rng = Localizer.load(tmp_path), np.random.default_rng(0)
-    first, second = (localizer.answer(localizer.encode(rng.random((30, WIDTH))), QUERIES[1]) for _ in range(2))
+    first, second = (
+        localizer.answer(localizer.encode(rng.random((30, WIDTH)), trust=True), QUERIES[1]) for _ in range(2)
+    )
     assert first.moments == second.moments
 
 
 def test_bad_input_is_refused(trained, tmp_path):
     localizer, *_ = trained
     write_shard(tmp_path, Provenance("other", 1.0), [("v", np.ones((5, WIDTH)), 5.0)])
-    video = localizer.encode(np.ones((5, WIDTH)))
+    video = localizer.encode(np.ones((5, WIDTH)), trust=True)
     for call, message in [
         (lambda: localizer.encode(np.ones((5, 3))), "3 wide, but the model takes 24"),
         (lambda: localizer.encode(np.full((5, WIDTH), np.nan)), "not finite"),
-        (lambda: localizer.encode(np.ones((5, WIDTH)), duration=0), "need a duration"),
+        (lambda: localizer.encode(np.ones((5, WIDTH)), duration=0, trust=True), "need a duration"),
         (lambda: localizer.encode("film.mp4"), "film.mp4: no such file"),
         (lambda: localizer.encode_from(Features([tmp_path]), "v"), "come from other .* trained on motion"),
         (lambda: localizer.locate(video, " "), "the query is empty"),
@@ -108,3 +112,17 @@ def test_damaged_and_newer_model_folders_are_refused(demo, tmp_path):
     (folder / "model.json").write_text(json.dumps({"format": 99, "model": {}}))
     with pytest.raises(InputError, match="newer nlvl"):
         Localizer.load(folder)
+
+
+def test_an_answer_waits_for_every_copy_to_a_device_that_is_not_cuda(run, towers, film):
+    to = torch.Tensor.to
+    hurried = []
+
+    def watched(tensor, *arguments, **options):
+        hurried.append(options.get("non_blocking", False))
+        return to(tensor, *arguments, **options)
+
+    with patch.object(torch.Tensor, "to", watched):
+        for localizer in (Localizer.load(run, "cpu"), Localizer.zero_shot(str(towers), "cpu")):
+            localizer.answer(film, QUERIES[1])
+    assert set(hurried) == {False}

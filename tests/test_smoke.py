@@ -12,6 +12,7 @@ from pathlib import Path
 import av
 import httpx
 import numpy as np
+import openpyxl
 import pytest
 import sentencepiece
 import transformers
@@ -21,6 +22,7 @@ from videos import DURATION, SENTENCES, write
 
 from feature_extraction.features import Features
 from nlvl import Localizer
+from nlvl.data.annotations import read_annotations
 from nlvl.data.download import CATALOGUE
 
 ALWAYS_ANSWER = ("--threshold", 0, "--json")
@@ -100,6 +102,18 @@ def test_train_with_a_transformer_evaluate_and_serve(nlvl, train, shapes, film, 
     assert upload["duration"] == pytest.approx(DURATION)
     assert "<svg" in answer["timeline"]
     assert part.content == film.read_bytes()[10:20]
+
+
+def test_spreadsheets_are_read(tmp_path):
+    rows = [("video", "start", "end", "query"), ("a", 1, 5, "she\N{RIGHT SINGLE QUOTATION MARK}s in the café")]
+    (tmp_path / "labels.csv").write_text("\n".join(",".join(map(str, row)) for row in rows), "cp1252")
+    workbook = openpyxl.Workbook()
+    for row in rows:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "labels.xlsx")
+    for name in ("labels.csv", "labels.xlsx"):
+        (annotation,) = read_annotations(tmp_path / name)
+        assert (annotation.video, *annotation.spans[0], annotation.query) == rows[1]
 
 
 def test_captions_are_scored(nlvl, train, shapes, tmp_path):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from feature_extraction import timeline
 from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer, model_folder
+from feature_extraction.encoders.pieces import in_pieces
 from feature_extraction.encoders.protocol import Options
 from feature_extraction.errors import InputError
 from feature_extraction.files import content_key, file_key, read_text
@@ -151,12 +153,20 @@ class ClipEncoder:
         limit = model.config.text_config.max_position_embeddings
         # These models were trained on lower case. SigLIP reads the last place of a fully padded sentence.
         padding = {"padding": "max_length", "max_length": limit} if self.kind == "siglip" else {}
-        ids = tokenizer([sentence.lower() for sentence in sentences], truncation=False, **padding)["input_ids"]
-        for sentence, tokens in zip(sentences, ids):
-            if len(tokens) > limit:
-                raise InputError(f"the query {sentence!r:.80} has {len(tokens)} tokens; the encoder takes {limit}")
-        vectors = in_equal_batches(ids, lambda batch: model.get_text_features(batch.to(model.device)).pooler_output)
-        return F.normalize(torch.stack(vectors).float(), dim=1).numpy()
+
+        def tokenize(texts: list[str]) -> list[list[int]]:
+            return tokenizer(texts, truncation=False, **padding)["input_ids"]
+
+        def run(ids: torch.Tensor) -> torch.Tensor:
+            return model.get_text_features(ids.to(model.device)).pooler_output
+
+        pieces = in_pieces([sentence.lower() for sentence in sentences], tokenize, limit)
+        vectors = F.normalize(torch.stack(in_equal_batches(list(chain.from_iterable(pieces)), run)).float(), dim=1)
+        # A sentence of several pieces is their mean.
+        by_sentence = vectors.split([len(own) for own in pieces])
+        return torch.stack(
+            [own[0] if len(own) == 1 else F.normalize(own.mean(0), dim=0) for own in by_sentence]
+        ).numpy()
 
 
 def _preprocessing(folder: Path, kind: str, side: int) -> dict[str, Any]:

@@ -5,6 +5,14 @@ import torch
 from feature_extraction.errors import InputError
 
 
+def to_device(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:
+    """A copy that does not wait for a CUDA device.
+
+    CUDA stages pageable memory before it returns. MPS reads it later, when a temporary tensor may have been freed.
+    """
+    return tensor.to(device, non_blocking=torch.device(device).type == "cuda")
+
+
 def choose_device(name: torch.device | str | None = None) -> torch.device:
     """The named device, or else a CUDA device if there is one."""
     try:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from feature_extraction.errors import InputError
-from nlvl.cli.options import FeaturePaths, Json, require_path
+from nlvl.cli.options import Columns, FeaturePaths, Fps, Json, Trust, require_path, table_options
 from nlvl.cli.output import print_evaluations, print_json, print_scores
 from nlvl.data.amount import parse_amount, split_amounts
 
@@ -58,7 +58,8 @@ def train(
     for summary in summaries:
         val, metric = summary["val"], summary["metric"]
         chosen = f", validation {metric_label(metric)} {val[metric]:.2f} at epoch {val['epoch']}" if val else ""
-        print(f"Saved {summary['model']} to {summary['run']}{chosen}")
+        saved = {"zero_shot": "the zero-shot model", "init_from": "the earlier model"}.get(summary.get("kept", ""))
+        print(f"Saved {saved or summary['model']} to {summary['run']}{chosen}")
 
 
 def evaluate(
@@ -72,6 +73,9 @@ def evaluate(
     budget: Annotated[list[str] | None, typer.Option(help="0.1, 10% or 40. Repeatable; else 5% to 50%.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write here, and not in the run folder.")] = None,
     report: Annotated[bool, typer.Option(help="Write the HTML report.")] = True,
+    columns: Columns = None,
+    fps: Fps = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Score runs beside their baselines, and write their predictions and a report. Several runs are compared."""
@@ -86,10 +90,8 @@ def evaluate(
     from nlvl.evaluation import evaluate
     from nlvl.evaluation.comparison import compare
 
-    results = [
-        evaluate(run, split or "test", annotations, features or (), batch_size, shuffle_rows, out, policies, budgets)
-        for run in runs
-    ]
+    options = (batch_size, shuffle_rows, out, policies, budgets, table_options(columns, fps), trust)
+    results = [evaluate(run, split or "test", annotations, features or (), *options) for run in runs]
     _show(results, compare(results), (out or runs[0]) if report else None, as_json)
 
 
@@ -110,13 +112,15 @@ def _show(results: list["Evaluation"], tests: list["Comparison"], folder: Path |
             print(f"Report: {page}")
 
 
-def score(predictions: Path, annotations: Path, as_json: Json = False) -> None:
+def score(
+    predictions: Path, annotations: Path, columns: Columns = None, fps: Fps = None, as_json: Json = False
+) -> None:
     """Score anybody's prediction file (QVHighlights-style JSON Lines)."""
     from nlvl.data.annotations import read_annotations
     from nlvl.scoring import metrics
     from nlvl.scoring.predictions import read_predictions
 
-    rows = read_annotations(annotations)
+    rows = read_annotations(annotations, table_options(columns, fps))
     if not any(row.spans for row in rows):
         raise InputError(f"{annotations}: has no spans to score against")
     scores = metrics.score(rows, read_predictions(predictions, rows))
@@ -126,14 +130,17 @@ def score(predictions: Path, annotations: Path, as_json: Json = False) -> None:
 def check(
     annotations: Annotated[list[Path], typer.Argument(metavar="ANNOTATIONS...", help="Files, or a data set's folder.")],
     features: FeaturePaths = None,
+    videos: Annotated[Path | None, typer.Option(help="The folder of video files. By default a data set's own.")] = None,
+    columns: Columns = None,
+    fps: Fps = None,
     seconds_per_row: Annotated[float | None, typer.Option(min=1e-6, help="For videos with no duration.")] = None,
     every: Annotated[bool, typer.Option("--all", help=f"List more than {PROBLEMS_SHOWN} problems of a kind.")] = False,
     as_json: Json = False,
 ) -> None:
     """Name every problem in a data set. Exits with 1 if there is any."""
-    from nlvl.data.check import check_files
+    from nlvl.data.check_files import check_files
 
-    total, problems = check_files(annotations, features or (), seconds_per_row)
+    total, problems = check_files(annotations, features or (), seconds_per_row, videos, table_options(columns, fps))
     counts = Counter(problem.kind for problem in problems)
     if as_json:
         print_json({"total": total, "counts": counts, "problems": [asdict(problem) for problem in problems]})

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from feature_extraction.errors import InputError
+from nlvl.data.tables import TableOptions
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout.")]
 FeaturePaths = Annotated[
@@ -24,6 +25,25 @@ Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default a 
 Duration = Annotated[float | None, Option(min=1e-6, help="In seconds, for a file of features.")]
 LocalizerRun = Annotated[Path | None, Option("--model", help="A trained run. Without one, answers are zero-shot.")]
 CaptionerRun = Annotated[Path | None, Option(help="A run of experiment=captions, to write the titles.")]
+VideoName = Annotated[str | None, Option("--video", help="Which video of a store or a folder.")]
+Trust = Annotated[
+    bool, Option("--trust-features", help="Take features to be of the kind and rate that the model was trained on.")
+]
+Columns = Annotated[
+    list[str] | None, Option("--column", help="Names a column of a table, such as query=Behavior. Repeatable.")
+]
+Fps = Annotated[float | None, Option(help="Frames per second, for times given as timecodes or frame numbers.")]
+
+
+def table_options(columns: list[str] | None, fps: float | None) -> TableOptions | None:
+    """None if neither option was given."""
+    named = {}
+    for column in columns or ():
+        role, _, name = column.partition("=")
+        if not name:
+            raise InputError(f"--column is {column!r}; write it as query=NAME, or video=, start=, end= and so on")
+        named[role.strip().lower()] = name
+    return TableOptions(named, fps) if named or fps is not None else None
 
 
 def require_path(path: Path) -> None:

@@ -1,8 +1,12 @@
 """Printing results."""
 
+import io
 import json
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from feature_extraction.errors import some
 
 if TYPE_CHECKING:
     from nlvl.evaluation import Evaluation
@@ -13,6 +17,13 @@ if TYPE_CHECKING:
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, indent=1))
+
+
+def print_utf8(text: str) -> None:
+    """For a format that is UTF-8 by definition, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    print(text)
 
 
 def print_table(lines: Sequence[Sequence[str]]) -> None:
@@ -27,7 +38,11 @@ def print_found(results: Sequence["Found"], named: bool) -> None:
     for found in results:
         print(found.query)
         for hit in found.hits:
-            print(f"  {clock(hit.start)} - {clock(hit.end)}   score {hit.score:.2f}" + f"   {hit.video}" * named)
+            cells = [f"{clock(hit.start)} - {clock(hit.end)}", f"score {hit.score:.2f}"]
+            cells += [hit.video] if named else []
+            cells += [f"(also {some(hit.copies, most=3)})"] if hit.copies else []
+            cells += ["(offline)"] if hit.offline else []
+            print("  " + "   ".join(cells))
         if not found.hits:
             print("  no match")
         if found.clips_encoded < found.clips_total:

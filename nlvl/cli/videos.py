@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError
+from nlvl.cli.arguments import videos_and_queries
 from nlvl.cli.options import (
     CaptionerRun,
     Device,
@@ -16,10 +17,12 @@ from nlvl.cli.options import (
     Json,
     LocalizerRun,
     Precision,
+    Trust,
+    VideoName,
     Weights,
     require_path,
 )
-from nlvl.cli.output import print_found, print_json
+from nlvl.cli.output import print_found, print_json, print_utf8
 from nlvl.data.amount import parse_amount
 
 if TYPE_CHECKING:
@@ -31,14 +34,10 @@ if TYPE_CHECKING:
 def _encoder(
     store: Path | None, name: str | None, weights: str | None, precision: str, device: str | None
 ) -> "Encoder":
-    """The one that was named, or else the store's own, or else the default."""
-    from feature_extraction.encoders import DEFAULT, build_encoder, encoder_of
+    from feature_extraction.encoders import choose_encoder
     from feature_extraction.encoders.protocol import Options
-    from feature_extraction.store import provenance_of
 
-    options = Options(weights, precision=precision, device=device)
-    made = None if name or not store else provenance_of(store)
-    return encoder_of(made, weights, device) if made else build_encoder(name or DEFAULT, options)
+    return choose_encoder(name, Options(weights, precision=precision, device=device), store)
 
 
 def _localizer(
@@ -56,7 +55,7 @@ def _localizer(
 
 
 def locate(
-    video: Annotated[Path, Argument(help="A video, a folder of videos, a store, or a file of features.")],
+    video: Annotated[Path, Argument(help="Videos or folders of them, a store, or a file of features.")],
     queries: Annotated[list[str] | None, Argument(metavar="QUERY...", help="Sentences, each in quotes.")] = None,
     model: LocalizerRun = None,
     queries_file: Annotated[Path | None, Option("--queries", help="A text file with a query on each line.")] = None,
@@ -66,10 +65,12 @@ def locate(
     budget: Annotated[str | None, Option(help="Clips that a query may see of a video: 0.1, 10% or 40.")] = None,
     cut: Annotated[Path | None, Option(help="Write each moment to this video file, numbered if several.")] = None,
     plot: Annotated[Path | None, Option(help="Draw each query's timeline to this .png, .svg or .pdf.")] = None,
+    name: VideoName = None,
     encoder: EncoderName = None,
     weights: Weights = None,
     precision: Precision = "auto",
     duration: Duration = None,
+    trust: Trust = False,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -78,30 +79,35 @@ def locate(
     from feature_extraction.writing import check_target
     from nlvl.data.records import query_fault
 
-    asked = list(queries or [])
+    paths, asked = videos_and_queries([str(video), *(queries or [])], needs_query=not queries_file)
     for line, query in enumerate(read_text(queries_file).split("\n") if queries_file else (), 1):
         if query.strip() and (fault := query_fault(query)):
             raise InputError(f"{queries_file}:{line}: {fault}")
         asked += [query.strip()] if query.strip() else []
     if fault := next(filter(None, map(query_fault, asked)), None if asked else "give a query, in quotes"):
         raise InputError(fault)
-    require_path(video)
+    for path in paths:
+        require_path(path)
     if budget is not None:
         parse_amount(budget)
     for target in (cuts := _numbered(cut, len(asked), top_k)).values():
         check_target(target)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{plot}: a plot is written as .png, .svg or .pdf")
+    for target in (plots := _numbered(plot, len(asked), 1)).values():
+        if target.exists():
+            raise InputError(f"{target}: exists already; choose another name")
     from nlvl import library
 
-    library.require_searchable(video, zero_shot=not model)
+    library.require_searchable(paths, zero_shot=not model)
     localizer = _localizer(video, model, encoder, weights, precision, device)
-    videos = library.openers(localizer, video, duration)
+    videos = library.collect(localizer, paths, duration, trust)
+    videos = videos.pick(name, video) if name else videos
     results, failures = library.locate_all(localizer, videos, asked, top_k, threshold, policy, budget)
-    print_json([found.to_json() for found in results]) if as_json else print_found(results, len(videos) > 1)
+    print_json([found.to_json() for found in results]) if as_json else print_found(results, len(videos.items) > 1)
     if not as_json and not all(found.hits for found in results):
         print("--threshold 0 gives the best guess, however low it scores.", file=sys.stderr)
-    _write(results, cuts, _numbered(plot, len(asked), 1))
+    failures += _write(results, cuts, plots)
     for cause in failures:
         print(f"error: {cause}", file=sys.stderr)
     raise typer.Exit(int(bool(failures)))
@@ -119,20 +125,29 @@ def _numbered(path: Path | None, queries: int, ranks: int) -> dict[tuple[int, in
     }
 
 
-def _write(results: list["Found"], cuts: dict[tuple[int, int], Path], plots: dict[tuple[int, int], Path]) -> None:
+def _write(results: list["Found"], cuts: dict[tuple[int, int], Path], plots: dict[tuple[int, int], Path]) -> list[str]:
+    """Write the cuts and plots that can be made. Returns why any cut could not."""
     from feature_extraction.writing import cut
 
+    failures = []
     for query, found in enumerate(results):
         for rank, hit in enumerate(found.hits if cuts else ()):
-            if not hit.answer.file:
-                raise InputError(f"{hit.video}: only its features are at hand, so it cannot be cut")
-            cut(hit.answer.file, cuts[query, rank], hit.start, hit.end)
-            print(f"Wrote {cuts[query, rank]}", file=sys.stderr)
+            if not hit.answer.origin:
+                raise InputError(f"{hit.video}: only its features are here, so it cannot be cut")
+            if file := hit.answer.file:
+                cut(file, cuts[query, rank], hit.start, hit.end)
+                print(f"Wrote {cuts[query, rank]}", file=sys.stderr)
+            else:
+                failures.append(
+                    f"{hit.answer.origin.files[0]}: is absent or has changed since it was indexed, so it is not cut; "
+                    "plug in its drive, or run `nlvl extract` again"
+                )
         if plots and found.hits:
             from nlvl.views import plot_timeline, save
 
             save(plot_timeline(found.hits[0].answer), plots[query, 0])
             print(f"Wrote {plots[query, 0]}", file=sys.stderr)
+    return failures
 
 
 def chapters(
@@ -142,11 +157,12 @@ def chapters(
     transcript: Annotated[Path | None, Option(help="SRT or WebVTT. By default the one beside the video.")] = None,
     style: Annotated[str, Option("--format", help="table, json, vtt or youtube.")] = "table",
     beam: Annotated[int | None, Option(min=1, max=64, help="The captioner's beam; 1 is greedy.")] = None,
-    name: Annotated[str | None, Option("--video", help="Which video of a store.")] = None,
+    name: VideoName = None,
     encoder: EncoderName = None,
     weights: Weights = None,
     precision: Precision = "auto",
     duration: Duration = None,
+    trust: Trust = False,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -160,20 +176,34 @@ def chapters(
         raise InputError("a model uses the encoder that it was trained on; leave out --encoder and --precision")
     for path in filter(None, (video, model, captioner, transcript)):
         require_path(path)
-    from feature_extraction.features import Names
     from nlvl import library
     from nlvl.chaptering import Chapterer
 
     chapterer = Chapterer.load(
         model, captioner, lambda: _encoder(None, encoder, weights, precision, device), device, weights
     )
-    videos = library.openers(chapterer, video, duration)
-    if len(chosen := Names(videos, by_file=True).matches(name) if name else list(videos)) != 1:
-        raise InputError(f"{video}: name one of its videos with --video: {some(chosen or videos)}")
-    opened = videos[chosen[0]]()
-    if not transcript and opened.file and (transcript := subtitles_beside(opened.file)):
-        print(f"Reading {transcript}", file=sys.stderr)
-    print(FORMATS["json" if as_json else style.lower()](chapterer.chapters(opened, transcript, beam)))
+    (item,) = library.collect(chapterer, [video], duration, trust).pick(name, video).items.values()
+    opened = item.open()
+    if not transcript and opened.origin and (file := opened.origin.find()):
+        transcript = _readable(subtitles_beside(file))
+    style = "json" if as_json else style.lower()
+    text = FORMATS[style](chapterer.chapters(opened, transcript, beam))
+    print_utf8(text) if style == "vtt" else print(text)
+
+
+def _readable(subtitles: Path | None) -> Path | None:
+    """Subtitles that merely lie beside a video do not stop its chapters."""
+    from nlvl.data.subtitles import read_subtitles
+
+    if subtitles is None:
+        return None
+    try:
+        read_subtitles(subtitles)
+    except InputError as error:
+        print(f"Going on without subtitles: {error}", file=sys.stderr)
+        return None
+    print(f"Reading {subtitles}", file=sys.stderr)
+    return subtitles
 
 
 def serve(

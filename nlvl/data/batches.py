@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 class Movable:
     """Tensors move to a device. Tuples stay behind, so that reading them never waits for it."""
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+    def to(self, device: torch.device | str) -> Self:
         parts = vars(self).values()
-        return type(self)(*(p.to(device, non_blocking=non_blocking) if hasattr(p, "to") else p for p in parts))
+        return type(self)(*(p.to(device) if hasattr(p, "to") else p for p in parts))
 
 
 @dataclass(frozen=True)

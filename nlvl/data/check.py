@@ -1,4 +1,4 @@
-"""Finding what is wrong with a data set."""
+"""Finding what is wrong with some annotations and their videos, and when that is too much to go on."""
 
 import zlib
 from collections import Counter
@@ -10,15 +10,26 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from feature_extraction.errors import InputError, some
-from feature_extraction.features import Features
-from nlvl.data.annotations import read_annotations
+from feature_extraction.errors import DamageError, InputError, VideoError, some
+from feature_extraction.features import Features, features_key
+from feature_extraction.files import video_key
+from feature_extraction.folders import Scan
+from feature_extraction.names import bare_name
 from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.data.splits import SPLITS, only_annotations, split_files
 
 # A video with one of these cannot be shown to a network.
 FEATURE_FAULTS = ("missing_features", "unreadable_features", "empty_features", "non_finite_features", "wrong_width")
-FATAL = (*FEATURE_FAULTS, "no_duration")
+FATAL = (*FEATURE_FAULTS, "missing_video", "unreadable_video", "no_duration")
+# With more than this fraction of its rows unusable, or of its durations in conflict, a file was misunderstood.
+MOST_FAULTY = 0.2
+# A typed duration may be rounded, or be the sound's. It conflicts once it is off by both of these.
+DURATION_SLACK_SECONDS = 1.5
+DURATION_SLACK_FRACTION = 0.02
+# Times are typed to a hundredth of a second, and durations measured more finely.
+SPAN_SLACK_SECONDS = 0.005
+# A row count is unexpected once it is off by this many rows plus this fraction.
+ROW_COUNT_SLACK = 3
+ROW_COUNT_SLACK_FRACTION = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,22 +51,29 @@ class Problem:
 
 @dataclass
 class Inspection:
-    """Annotations, with every duration that could be found filled in, and what was learned of their features."""
+    """Annotations, each with the best known duration of its video, and what was learned of those videos."""
 
     rows: list[Annotation]
     problems: list[Problem] = field(default_factory=list)
+    # Equal for two names of one video: the key of its file, or else of its features, or else its name.
+    identities: dict[str, str] = field(default_factory=dict)
     row_counts: dict[str, int] = field(default_factory=dict)
+    unextracted: set[str] = field(default_factory=set)  # the names, in the folder of videos, of those to encode
+    compared_durations: int = 0  # the videos with both a typed and a measured duration
     width: int | None = None
     checksum: int = 0  # of the features
 
+    def of_kind(self, *kinds: str) -> list[Problem]:
+        return [problem for problem in self.problems if problem.kind in kinds]
+
     def usable(self) -> list[Annotation]:
         """The rows that can be trained on."""
-        broken = {problem.video for problem in self.problems if problem.kind in FATAL}
+        broken = {problem.video for problem in self.of_kind(*FATAL)}
         return [row for row in self.rows if row.video not in broken and row.usable_spans and not query_fault(row.query)]
 
     def require_features(self) -> None:
         """Stop if any video cannot be scored, since leaving it out would change the result."""
-        if fatal := [problem for problem in self.problems if problem.kind in FATAL]:
+        if fatal := self.of_kind(*FATAL):
             videos = some((problem.video for problem in fatal), most=50)
             first = fatal[0]
             raise InputError(
@@ -63,70 +81,76 @@ class Inspection:
                 "`nlvl check` gives the cause for each."
             )
 
+    def require_consistent(self) -> None:
+        """Stop if the times in the annotations do not fit the videos."""
+        conflicts = self.of_kind("duration_conflict")
+        if len(conflicts) > MOST_FAULTY * self.compared_durations:
+            raise InputError(
+                f"{conflicts[0]}. The durations of {len(conflicts)} of {self.compared_durations} videos conflict, so "
+                "the annotations may be for other videos; correct the durations, or leave them out"
+            )
+        outside = [row for row in self.rows if _is_mostly_outside(row)]
+        if len(outside) > MOST_FAULTY * len(self.rows):
+            first = outside[0]
+            raise InputError(
+                f"{first.where}: {first.spans[0][0]:g} to {first.spans[0][1]:g} s runs past the end of {first.video} "
+                f"at {first.duration:g} s, as {len(outside)} of {len(self.rows)} rows do. Times are in seconds; for "
+                "other units name the columns start_ms and end_ms, or start_frame and end_frame"
+            )
+
+    def require_mostly_usable(self) -> None:
+        """Stop if so many rows are unusable that the rest are not the data set that was meant."""
+        usable = {row.qid for row in self.usable()}
+        unusable = len(self.rows) - len(usable)
+        if unusable > MOST_FAULTY * len(self.rows):
+            first = next(problem for problem in self.problems if problem.qid not in usable)
+            raise InputError(
+                f"{first}. {unusable} of {len(self.rows)} rows are unusable, which is over a fifth; "
+                "mend or remove them. `nlvl check` gives the cause for each."
+            )
+
 
 def inspect(
     rows: Sequence[Annotation],
     features: Features | None = None,
+    videos: Scan | None = None,
     *,
     seconds_per_row: float | None = None,
     width: int | None = None,
 ) -> Inspection:
-    """Check rows and their features, a video at a time. `width` defaults to the commonest.
+    """Check annotations against their videos, a video at a time.
 
-    A video's duration is the annotation's, else the store's, else its row count times `seconds_per_row`.
+    A video's duration is the measured one, else the annotation's, else its row count times `seconds_per_row`.
+
+    Args:
+        rows: The annotations.
+        features: Their features, as far as there are any yet.
+        videos: The files from which the rest are to be extracted.
+        seconds_per_row: The rate of features that do not record it.
+        width: What the features must have. By default the commonest.
     """
     found = Inspection(list(rows), width=width)
-    if features is not None:
-        _inspect_features(found, features, seconds_per_row)
+    if features is not None or videos is not None:
+        _Inspector(found, features, videos, seconds_per_row).run()
+    for video in by_video(rows):
+        found.identities.setdefault(video, name_identity(video))
     found.problems += [Problem.at(row, *fault) for row in found.rows for fault in _row_faults(row)]
     found.problems.sort(key=lambda problem: problem.line)
     return found
 
 
-def check_files(
-    paths: Sequence[Path], feature_paths: Sequence[Path] = (), seconds_per_row: float | None = None
-) -> tuple[int, list[Problem]]:
-    """The number of rows in the files, and their problems.
-
-    A folder stands for its splits and its `features`. A split is compared with the other splits beside it.
-    """
-    files = []
-    for path in paths:
-        files += [file for split in SPLITS for file in split_files(path, split)] if path.is_dir() else [path]
-    if not files and (only := only_annotations(paths[0])):
-        files = [only]
-    if not files:
-        raise InputError(f"{paths[0]}: no annotation file's name ends in train, val or test")
-    feature_paths = feature_paths or [path / "features" for path in paths if (path / "features").exists()][:1]
-    features = Features(feature_paths) if feature_paths else None
-    read = [read_annotations(file) for file in files]
-    earlier = _other_splits(files[0]) if len(files) == 1 else []
-    problems, width = [], None
-    for rows in read:
-        found = inspect(rows, features, seconds_per_row=seconds_per_row, width=width)
-        problems += found.problems + shared_videos(rows, earlier)
-        earlier, width = earlier + rows, found.width
-    return sum(map(len, read)), problems
+def name_identity(video: str) -> str:
+    """What stands for a video of which nothing but the name is known."""
+    return f"name:{bare_name(video)}"
 
 
-def shared_videos(rows: Sequence[Annotation], others: Sequence[Annotation]) -> list[Problem]:
-    elsewhere = by_video(others)
-    return [
-        Problem.at(first, "shared_video", f"video {video} is also in {elsewhere[video][0].where}")
-        for video, (first, *_) in by_video(rows).items()
-        if video in elsewhere
-    ]
+def durations_conflict(typed: float, measured: float) -> bool:
+    return abs(typed - measured) > max(DURATION_SLACK_SECONDS, DURATION_SLACK_FRACTION * measured)
 
 
-def _other_splits(file: Path) -> list[Annotation]:
-    splits = [split_files(file.parent, split) for split in SPLITS]
-    rows: list[Annotation] = []
-    if any(file in files for files in splits):
-        for other in (other for files in splits if file not in files for other in files):
-            # A neighbour's own faults are for its own check to report.
-            with suppress(InputError):
-                rows += read_annotations(other)
-    return rows
+def _is_mostly_outside(row: Annotation) -> bool:
+    """Whether every span has its middle past the video's end."""
+    return bool(row.spans) and all((start + end) / 2 > (row.duration or np.inf) for start, end in row.spans)
 
 
 def _row_faults(row: Annotation) -> Iterator[tuple[str, str]]:
@@ -141,47 +165,118 @@ def _row_faults(row: Annotation) -> Iterator[tuple[str, str]]:
             yield "empty_span", f"starts and ends at {start:g} s"
         elif start < 0:
             yield "span_before_start", f"starts at {start:g} s, before the video"
-        elif row.duration and end > row.duration + 1e-6:
+        elif row.duration and end > row.duration + SPAN_SLACK_SECONDS:
             yield "span_past_end", f"{start:g} to {end:g} s runs past the video's end at {row.duration:g} s"
 
 
-def _inspect_features(found: Inspection, features: Features, seconds_per_row: float | None) -> None:
-    firsts = {video: rows[0] for video, rows in by_video(found.rows).items()}
-    shapes, durations = {}, {}
+class _Inspector:
+    """Fills an `Inspection` with what the videos and features show."""
 
-    def note(video: str, kind: str, message: str) -> None:
-        found.problems.append(Problem.at(firsts[video], kind, message))
+    def __init__(
+        self, found: Inspection, features: Features | None, videos: Scan | None, seconds_per_row: float | None
+    ) -> None:
+        self.found = found
+        self.features = features
+        self.videos = videos
+        self.seconds_per_row = seconds_per_row
+        self.firsts = {video: rows[0] for video, rows in by_video(found.rows).items()}
+        self.durations: dict[str, float] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
 
-    for video, row in tqdm(firsts.items(), "Checking features", delay=2, leave=False, disable=None):
-        try:
-            array = features.read(video)
-        except InputError as error:
-            note(video, "unreadable_features" if video in features else "missing_features", str(error))
-            continue
-        found.checksum = zlib.crc32(array.data if array.size else b"", found.checksum)
+    def run(self) -> None:
+        for video in tqdm(self.firsts, "Checking videos", delay=2, leave=False, disable=None):
+            self._inspect(video)
+        self.found.rows = [
+            row
+            if row.duration == (duration := self.durations.get(row.video, row.duration))
+            else replace(row, duration=duration)
+            for row in self.found.rows
+        ]
+        if self.shapes:
+            self._compare_shapes()
+
+    def _note(self, video: str, kind: str, message: object) -> None:
+        self.found.problems.append(Problem.at(self.firsts[video], kind, str(message)))
+
+    def _inspect(self, video: str) -> None:
+        names = self.videos.names.matches(video) if self.videos else []
+        if len(names) > 1:
+            self._note(video, "missing_video", f"the video {video} could be {some(names)}; name one")
+        elif self.videos and names:
+            try:
+                self._inspect_file(video, names[0], self.videos.files[names[0]])
+            except VideoError as error:
+                self._note(video, "unreadable_video", error)
+        elif self.features and (video in self.features or not self.videos):
+            try:
+                self._inspect_features(video, self.features)
+            except InputError as error:
+                self._note(video, "unreadable_features" if video in self.features else "missing_features", error)
+        elif self.videos:
+            self._note(video, "missing_video", self.videos.absence(video))
+
+    def _inspect_file(self, video: str, name: str, file: Path) -> None:
+        from feature_extraction.video import VideoFile
+
+        key = video_key(file)
+        if self.features and video in self.features:
+            origin = self.features.origin(video)
+            # Features that were stored without a file cannot be checked against it.
+            if origin is None or origin.key == key:
+                with suppress(DamageError):
+                    return self._inspect_features(video, self.features)
+        self._take_measured(video, VideoFile(file).duration)
+        self.found.identities[video] = key
+        self.found.unextracted.add(name)
+        return None
+
+    def _inspect_features(self, video: str, features: Features) -> None:
+        array = features.read(video)
+        self.found.checksum = zlib.crc32(array.data if array.size else b"", self.found.checksum)
         if not len(array):
-            note(video, "empty_features", f"the features of {video} in {features} are empty")
-        elif not (finite := np.isfinite(array).all(axis=1)).all():
-            note(video, "non_finite_features", f"row {finite.argmin()} of {video} in {features} is not finite")
-        elif duration := row.duration or features.duration(video) or len(array) * (seconds_per_row or 0):
-            shapes[video], durations[video] = array.shape, duration
+            self._note(video, "empty_features", f"the features of {video} in {features} are empty")
+            return
+        if not (finite := np.isfinite(array).all(axis=1)).all():
+            self._note(video, "non_finite_features", f"row {finite.argmin()} of {video} in {features} is not finite")
+            return
+        origin = features.origin(video)
+        self.found.identities[video] = origin.key if origin else features_key(array)
+        if measured := features.duration(video):
+            self._take_measured(video, measured)
+        elif duration := self.firsts[video].duration or len(array) * (self.seconds_per_row or 0):
+            self.durations[video] = duration
         else:
-            message = f"the length of video {video} is unknown: add a duration column, or give the seconds per row"
-            note(video, "no_duration", f"{message} (dataset.seconds_per_row=S to train, --seconds-per-row S to check)")
-    found.rows = [row if row.duration else replace(row, duration=durations.get(row.video)) for row in found.rows]
-    if not shapes:
-        return
-    found.width = found.width or Counter(width for _, width in shapes.values()).most_common(1)[0][0]
-    for video, (count, width) in shapes.items():
-        if width == found.width:
-            found.row_counts[video] = count
-        else:
-            note(video, "wrong_width", f"the features of {video} in {features} are {width} wide, not {found.width}")
-    rate = seconds_per_row or float(np.median([durations[video] / count for video, (count, _) in shapes.items()]))
-    # Some releases give every video the same number of rows, whatever its length.
-    if seconds_per_row or len({count for count, _ in shapes.values()}) > 1:
+            message = (
+                f"the length of video {video} is unknown: add a video_duration column, or give the seconds per row"
+            )
+            ways = "dataset.seconds_per_row=S to train, --seconds-per-row S to check, --trust-features to evaluate"
+            self._note(video, "no_duration", f"{message} ({ways})")
+            return
+        self.shapes[video] = array.shape
+
+    def _take_measured(self, video: str, measured: float) -> None:
+        self.durations[video] = measured
+        if typed := self.firsts[video].duration:
+            self.found.compared_durations += 1
+            if durations_conflict(typed, measured):
+                self._note(video, "duration_conflict", f"{video} is said to last {typed:g} s, but lasts {measured:g} s")
+
+    def _compare_shapes(self) -> None:
+        found = self.found
+        found.width = found.width or Counter(width for _, width in self.shapes.values()).most_common(1)[0][0]
+        for video, (count, width) in self.shapes.items():
+            if width == found.width:
+                found.row_counts[video] = count
+            else:
+                message = f"the features of {video} in {self.features} are {width} wide, not {found.width}"
+                self._note(video, "wrong_width", message)
+        # Some releases give every video the same number of rows, whatever its length.
+        if not self.seconds_per_row and len({count for count, _ in self.shapes.values()}) == 1:
+            return
+        rates = [self.durations[video] / count for video, (count, _) in self.shapes.items()]
+        rate = self.seconds_per_row or float(np.median(rates))
         for video, count in found.row_counts.items():
-            expected = durations[video] / rate
-            if abs(count - expected) > 3 + 0.25 * expected:
-                message = f"{video} has {count} rows for {durations[video]:g} s; a row per {rate:.3g} s gives"
-                note(video, "row_count", f"{message} {expected:.0f}")
+            expected = self.durations[video] / rate
+            if abs(count - expected) > ROW_COUNT_SLACK + ROW_COUNT_SLACK_FRACTION * expected:
+                message = f"{video} has {count} rows for {self.durations[video]:g} s; a row per {rate:.3g} s gives"
+                self._note(video, "row_count", f"{message} {expected:.0f}")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from feature_extraction.errors import InputError
-from feature_extraction.features import Names, without_suffix
 from feature_extraction.files import read_text
+from feature_extraction.names import Names, without_suffix
 from nlvl.data.telemetry import is_telemetry
 from nlvl.data.times import parse_seconds
 

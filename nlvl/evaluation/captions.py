@@ -38,7 +38,8 @@ def describe_moments(model: Model, rows: Sequence[Annotation], video_of: VideoSo
 
 def _nearest(request: Request, train: list[Annotation], clips: list[Tensor]) -> list[str]:
     """For each clip, the sentence of the training moment whose mean standardized row is nearest."""
-    model, (train, video_of) = request.model, load_rows(Reader.of(request.model), train, request.data.features)
+    model = request.model
+    train, video_of, _ = load_rows(Reader.of(model), train, data=request.data, trust=True)
     known, sentences = moment_clips(train, video_of, 1), {row.qid: row.query for row in train}
     ours, theirs = (
         F.normalize(

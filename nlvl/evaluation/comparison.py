@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from feature_extraction.errors import InputError
+from nlvl.data.amount import budget_label
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import Scores, metric_label, paired_test, per_query
 
@@ -68,8 +69,7 @@ def sweep_table(result: Evaluation) -> list[list[str]]:
     lines = [["policy", "budget", "clips seen", "mIoU", "of all clips'", "R1@0.7", "probes to land", "landed"]]
     for point in result.sweep:
         values = point.scores.values
-        kept = values["miou"] / (result.scores.values["miou"] or 1)
-        budget = f"{100 * point.budget:g}%" if point.budget <= 1 else f"{point.budget:g}"
+        kept = values["miou"] / (result.all_clips.values["miou"] or 1)
         figures = (
             f"{values['miou']:.2f}",
             f"{kept:.0%}",
@@ -77,5 +77,5 @@ def sweep_table(result: Evaluation) -> list[list[str]]:
             f"{point.probes:.1f}",
             f"{point.landed:.0f}%",
         )
-        lines.append([point.label, budget, f"{point.clips:.1f}", *figures])
+        lines.append([point.label, budget_label(point.budget), f"{point.clips:.1f}", *figures])
     return lines

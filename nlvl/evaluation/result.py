@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlvl.data.amount import Amount
+from nlvl.data.amount import Amount, budget_label
+from nlvl.data.data_record import DataRecord
 from nlvl.data.records import Annotation, Span
 from nlvl.evaluation.data import VideoSource
-from nlvl.runs import DataRecord, Model
+from nlvl.runs import Model
 from nlvl.scoring.floor import constant_predictions
 from nlvl.scoring.metrics import Scores, metric_label, per_query
 from nlvl.scoring.predictions import Predictions
@@ -37,6 +38,8 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """With one policy and one budget, `scores`, `found` and `predictions` are theirs, and `beside` has `all_clips`."""
+
     run: Path
     model: str
     task: str
@@ -47,9 +50,15 @@ class Evaluation:
     beside: dict[str, Scores]  # baselines and controls
     trained_videos: int  # how many of the scored videos the model was trained on
     predictions: Path
+    stem: str  # of the files that were written
     floor_span: Span | None = None
     sweep: list[Point] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def all_clips(self) -> Scores:
+        """The scores without a budget."""
+        return self.beside.get("all_clips", self.scores)
 
     @cached_property
     def overlaps(self) -> np.ndarray:
@@ -70,6 +79,8 @@ class Evaluation:
         said = [f"NOT HELD OUT: the model was trained on {self.trained_videos} of these videos"] * bool(
             self.trained_videos
         )
+        if len(self.sweep) == 1:
+            said.append(f"searched by {self.sweep[0].label} on a budget of {budget_label(self.sweep[0].budget)}")
         if self.notes:
             said.append(
                 "{copied:.0f}% of captions copy one of the {distinct_training_sentences} training sentences".format(
@@ -80,14 +91,13 @@ class Evaluation:
         return said
 
     def to_json(self) -> dict[str, Any]:
-        """With one policy and one budget, the scores at the top are theirs."""
         beside = {name: scores.to_json() for name, scores in self.beside.items()}
         if self.floor_span:
             beside["floor"]["span"] = self.floor_span
         document = {"run": str(self.run), "model": self.model, "split": self.split, "annotations": self.rows[0].file}
         document |= {**self.scores.to_json(), "predictions": str(self.predictions)}
         document |= self.sweep[0].to_json() if len(self.sweep) == 1 else {}
-        searched = {"all_clips": self.scores.to_json(), "sweep": [point.to_json() for point in self.sweep]}
+        searched = {"all_clips": self.all_clips.to_json(), "sweep": [point.to_json() for point in self.sweep]}
         return (
             document | beside | (searched if self.sweep else {}) | self.notes | {"trained_videos": self.trained_videos}
         )
@@ -102,6 +112,7 @@ class Request:
     data: DataRecord
     rows: list[Annotation]
     video_of: VideoSource
+    trained_videos: int
     batch_size: int
     shuffle_rows: bool
     policies: Sequence[str]
@@ -114,9 +125,9 @@ class Request:
     def result(
         self, scores: Scores, beside: dict[str, Scores], found: Predictions | None = None, **more: Any
     ) -> Evaluation:
-        settings, trained = self.model.settings, len({row.video for row in self.rows} & self.data.trained_on)
+        settings = self.model.settings
         name = f"{settings.name} (blind)" if getattr(settings, "blind", False) else settings.name
         task = self.model.network.task
-        return Evaluation(
-            self.run, name, task, self.split, self.rows, found or {}, scores, beside, trained, self.path(), **more
-        )
+        more.setdefault("predictions", self.path())
+        more.update(stem=self.stem.name, trained_videos=self.trained_videos)
+        return Evaluation(self.run, name, task, self.split, self.rows, found or {}, scores, beside, **more)

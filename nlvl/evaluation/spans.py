@@ -1,6 +1,7 @@
 """Scoring a localizer, with every clip and on budgets."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def first_inside(answer: Answer, row: Annotation, budget: float) -> tuple[int, b
     return (inside.index(True) + 1, True) if any(inside) else (clips_allowed(budget, answer.clips_total), False)
 
 
-def _search(request: Request, policy: str, budget: float) -> Point:
+def _search(request: Request, policy: str, budget: float) -> tuple[Point, Predictions]:
     found, hops, figures = {}, {}, []
     for row, answer in answers(Localizer(request.model), request.rows, request.video_of, policy=policy, budget=budget):
         found[row.qid], hops[row.qid] = answer.moments, answer.hops or []
@@ -57,7 +58,7 @@ def _search(request: Request, policy: str, budget: float) -> Point:
     clips, share, probes, landed = np.mean(figures or [[0] * 4], axis=0).tolist()
     scripted = not getattr(request.model.policies.get(policy), "by_people", True)
     label = f"{policy} (scripted teacher)" if scripted else policy
-    return Point(policy, label, budget, score(request.rows, found), clips, share, probes, 100 * landed, path)
+    return Point(policy, label, budget, score(request.rows, found), clips, share, probes, 100 * landed, path), found
 
 
 def evaluate_spans(request: Request) -> Evaluation:
@@ -72,5 +73,12 @@ def evaluate_spans(request: Request) -> Evaluation:
     beside = {"floor": score(rows, constant_predictions(rows, request.data.floor))}
     if request.shuffle_rows:
         beside["shuffled"] = score(rows, predict(localizer, rows, shuffled(request.video_of), request.batch_size))
-    sweep = [_search(request, policy, budget) for policy in dict.fromkeys(policies) for budget in sorted(set(budgets))]
-    return request.result(score(rows, found), beside, found, floor_span=request.data.floor, sweep=sweep)
+    sweep = []
+    for policy, budget in product(dict.fromkeys(policies), sorted(set(budgets))):
+        point, searched = _search(request, policy, budget)
+        sweep.append(point)
+    common: dict[str, Any] = {"floor_span": request.data.floor, "sweep": sweep}
+    if len(sweep) == 1:
+        beside = {"all_clips": score(rows, found)} | beside
+        return request.result(point.scores, beside, searched, predictions=point.predictions, **common)
+    return request.result(score(rows, found), beside, found, **common)

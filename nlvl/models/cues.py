@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from feature_extraction.encoders.devices import to_device
 from nlvl.models.matching import ROW_VIEWS, VIEWS
 
 CHANGE_REACHES = (1, 2, 4, 8)
@@ -27,7 +28,7 @@ class ByVideo:
         for video in video_of:
             slots.append(free[video])
             free[video] += 1
-        self._slots = torch.tensor(slots).to(device, non_blocking=True)
+        self._slots = to_device(torch.tensor(slots), device)
 
     def spread(self, queries: Tensor) -> Tensor:
         empty = queries.new_zeros(math.prod(self._shape), *queries.shape[1:])

@@ -24,6 +24,7 @@ class Shape:
     budgeted: bool = False  # whether it is told which rows were seen
     frugal: bool = False  # whether it is kept from learning anything about particular sentences by gradient
     listens: bool = False  # whether it reads transcripts
+    zero_shot_only: bool = False  # whether it answers as the zero-shot localizer, which training did not beat
     streams: list[int] = field(default_factory=list)  # the widths of joined features, for a network that parts them
 
 
@@ -40,6 +41,8 @@ class SpanNetwork(nn.Module, ABC):
     takes_padding: ClassVar[bool]
     # Whether a frozen text encoder should hand over one vector per query, and not one per token.
     takes_sentences: ClassVar[bool]
+    # Whether a score says if the sentence happens at all, and so can rank one video against another.
+    compares_videos: ClassVar[bool] = True
 
     @abstractmethod
     def propose(self, batch: Batch) -> Proposals: ...

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from feature_extraction.encoders.devices import to_device
+
 # Convolution kernels are compiled per shape, so the line's length is rounded up to keep shapes few.
 LENGTH_STEP = 32
 
@@ -35,7 +37,7 @@ class Line:
         from_line[to_line[real]] = np.flatnonzero(real)
         device = groups[0].values.device
         self.places, self.mask, self._to_line, self._from_line = (
-            torch.from_numpy(array).to(device, non_blocking=True)
+            to_device(torch.from_numpy(array), device)
             for array in (places * real, real.astype(np.float32), to_line, from_line)
         )
         self._shapes = [group.values.shape[:2] for group in groups]

@@ -30,6 +30,7 @@ class VSLNetPlus(SpanNetwork):
     def __init__(self, settings: PlusSettings, shape: Shape) -> None:
         super().__init__()
         self.settings = settings
+        self.zero_shot_only = shape.zero_shot_only
         self.sentence = SentenceVector(shape.text)
         self.matcher = Matcher(shape.feature_width, shape.text.width)
         self.scorers = nn.ModuleList(Scorer(settings, shape) for _ in range(shape.scorers))
@@ -53,5 +54,7 @@ class VSLNetPlus(SpanNetwork):
         return [scorer(inputs, use & self.settings.learned_match) for scorer, use in zip(self.scorers, allowed)]
 
     def propose(self, batch: Batch) -> Proposals:
+        if self.zero_shot and self.zero_shot_only:
+            return self.zero_shot.propose(batch)
         out = Outputs(*(sum(others, first) / len(self.scorers) for first, *others in zip(*self(batch))))
         return span_table.propose(out.table, out.highlight, out.shifts, self.settings.expected_iou)

@@ -54,6 +54,7 @@ class Logits(NamedTuple):
 class VSLNet(SpanNetwork):
     takes_padding = True
     takes_sentences = False
+    compares_videos = False
 
     def __init__(self, settings: VSLNetSettings, shape: Shape) -> None:
         super().__init__()

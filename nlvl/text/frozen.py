@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from feature_extraction.files import atomic, cache_folder, content_key
+from feature_extraction import cache
+from feature_extraction.files import cache_folder, content_key
 from nlvl.data.batches import Tokens, pad
 
 # A live process forgets the queries that were not preloaded once it has seen this many.
@@ -26,8 +25,8 @@ class FrozenText(ABC):
         """Vectors (tokens, width) for each query."""
 
     @abstractmethod
-    def _identity(self, queries: list[str]) -> Iterable[bytes | memoryview]:
-        """All that the vectors of these queries depend on."""
+    def _identity(self, queries: list[str]) -> Iterable[bytes | memoryview] | None:
+        """All that the vectors of these queries depend on. None if that is not known, and they cannot be cached."""
 
     def tokens(self, queries: Sequence[str]) -> Tokens:
         known = {query: self._preloaded.get(query, self._recent.get(query)) for query in queries}
@@ -41,13 +40,15 @@ class FrozenText(ABC):
         """Encode `queries` through a cache on disk."""
         if not (new := sorted(set(queries) - self._preloaded.keys())):
             return
-        path = cache_folder("text") / f"{content_key(self._identity(new))}.safetensors"
-        try:
-            saved = load_file(path)
-            vectors = list(saved["vectors"].clone().split(saved["lengths"].tolist()))
-        except (OSError, KeyError, SafetensorError):
+        identity = self._identity(new)
+        path = cache_folder("text") / f"{content_key(identity)}{cache.SUFFIX}" if identity else None
+        if path and (saved := cache.read_cached(path, ("vectors", "lengths"))):
+            vectors = list(torch.from_numpy(saved[0]).split(saved[1].tolist()))
+        else:
             vectors = self._encode(new)
-            with suppress(OSError), atomic(path) as temporary:
-                lengths = torch.tensor([len(one) for one in vectors])
-                temporary.write_bytes(save({"vectors": torch.cat(vectors), "lengths": lengths}))
+            if path:
+                with suppress(OSError):
+                    cache.write_cached(
+                        path, {"vectors": torch.cat(vectors).numpy(), "lengths": list(map(len, vectors))}
+                    )
         self._preloaded |= dict(zip(new, vectors))

@@ -1,12 +1,14 @@
 """Queries as the vectors of a frozen transformers encoder."""
 
 from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer
+from feature_extraction.encoders.pieces import in_pieces
 from feature_extraction.errors import InputError
 from nlvl.text.frozen import FrozenText
 
@@ -39,13 +41,14 @@ class PretrainedText(FrozenText):
         yield repr((self._pooled, self._token_ids(queries))).encode()
         yield from (weight.detach().cpu().contiguous().numpy().data for weight in self._encoder.parameters())
 
-    def _token_ids(self, queries: list[str]) -> list[list[int]]:
-        ids: list[list[int]] = self._tokenizer(queries, truncation=False, padding=False)["input_ids"]
+    def _token_ids(self, queries: list[str]) -> list[list[list[int]]]:
+        """For each query, the ids of each of its pieces. Only one that is over the encoder's limit has several."""
         limit = min(self._tokenizer.model_max_length, getattr(self._encoder.config, "max_position_embeddings", 10**6))
-        for query, tokens in zip(queries, ids):
-            if not 0 < len(tokens) <= limit:
-                raise InputError(f"the query {query!r:.80} has {len(tokens)} tokens; the encoder takes 1 to {limit}")
-        return ids
+        pieces = in_pieces(queries, lambda texts: self._tokenizer(texts, truncation=False)["input_ids"], limit)
+        for query, own in zip(queries, pieces):
+            if not all(own):
+                raise InputError(f"the query {query!r:.80} has no token that the text encoder knows")
+        return pieces
 
     @torch.no_grad()
     def _encode(self, queries: list[str]) -> list[Tensor]:
@@ -53,4 +56,7 @@ class PretrainedText(FrozenText):
             vectors = self._encoder(input_ids=ids.to(self._device)).last_hidden_state.float()
             return vectors.mean(1, keepdim=True) if self._pooled else vectors
 
-        return in_equal_batches(self._token_ids(queries), run)
+        pieces = self._token_ids(queries)
+        encoded = iter(in_equal_batches(list(chain.from_iterable(pieces)), run))
+        joined = [torch.cat(list(islice(encoded, len(own)))) for own in pieces]
+        return [vectors.mean(0, keepdim=True) for vectors in joined] if self._pooled else joined

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from feature_extraction.encoders.clip import ClipEncoder
 from feature_extraction.encoders.protocol import Encoder, VideoText
 from feature_extraction.errors import InputError
 from nlvl.text.frozen import FrozenText
@@ -42,5 +43,8 @@ class TowerText(FrozenText):
     def _shared(self) -> Tensor | float:
         return torch.from_numpy(self.encoder.embed(BACKGROUND)).mean(dim=0) if self.encoder.lopsided else 0.0
 
-    def _identity(self, queries: list[str]) -> Iterable[bytes]:
+    def _identity(self, queries: list[str]) -> Iterable[bytes] | None:
+        # Only our own encoder's record is known to change whenever its text tower does.
+        if type(self.encoder) is not ClipEncoder:
+            return None
         return [ascii((self.encoder.provenance.weights, queries)).encode()]

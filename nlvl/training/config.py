@@ -1,18 +1,31 @@
 """The typed schema of `conf/`. Each field is described in docs/training.md."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 from feature_extraction.errors import InputError
 from nlvl.data.searches import read_searches
+from nlvl.data.tables import TableOptions
 from nlvl.models import MODELS
 from nlvl.models.scorer import PlusSettings
 from nlvl.search import LEARNED
+
+
+@dataclass
+class ColumnsConfig:
+    """The user's names for the columns of annotation tables, where they are not recognized."""
+
+    video: str | None = None
+    query: str | None = None
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+    qid: str | None = None
 
 
 @dataclass
@@ -31,6 +44,9 @@ class DatasetConfig:
     test: str | None = None
     held_out: float = 0.1
     train_on_all: bool = False
+    splits_share_videos: bool = False
+    columns: ColumnsConfig = field(default_factory=ColumnsConfig)
+    fps: float | None = None
     memory_gb: float = 8.0
 
     def __post_init__(self) -> None:
@@ -38,6 +54,27 @@ class DatasetConfig:
             raise InputError("dataset.held_out must be between 0 and 0.5")
         if self.seconds_per_row is not None and self.seconds_per_row <= 0:
             raise InputError("dataset.seconds_per_row must be above zero")
+
+    @property
+    def folder(self) -> Path:
+        return _absolute(self.root)
+
+    @property
+    def video_folder(self) -> Path:
+        return _absolute(self.videos or self.root)
+
+    @property
+    def feature_paths(self) -> list[Path]:
+        given = self.features or self.folder / "features"
+        return [_absolute(str(path)) for path in (given if isinstance(given, list) else [given])]
+
+    @property
+    def table(self) -> TableOptions:
+        return TableOptions({role: name for role, name in vars(self.columns).items() if name}, self.fps)
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).expanduser().absolute()
 
 
 @dataclass
@@ -147,6 +184,25 @@ class Config:
             raise InputError("seed must be between 0 and 4294967295")
         if (self.search.budgeted or self.search.learn) and not isinstance(self.model, PlusSettings):
             raise InputError("search=... trains vslnet_plus; other localizers are searched as they are, with --budget")
+
+
+def typed_config(values: DictConfig) -> Config:
+    """The checked config. A key that `+` or a config file added, and that nothing would read, is an error."""
+    _require_known(values, "")
+    return cast(Config, OmegaConf.to_object(values))
+
+
+def _require_known(section: DictConfig, prefix: str) -> None:
+    # The trainer's keys have no schema here; Lightning checks them.
+    if not is_dataclass(schema := OmegaConf.get_type(section)):
+        return
+    known = [one.name for one in fields(schema)]
+    for key in map(str, section):
+        if key not in known:
+            choices = ", ".join(prefix + name for name in known)
+            raise InputError(f"{prefix}{key} is not a setting, and would have no effect; there are {choices}")
+        if not OmegaConf.is_missing(section, key) and isinstance(inner := section[key], DictConfig):
+            _require_known(inner, f"{prefix}{key}.")
 
 
 def register() -> None:

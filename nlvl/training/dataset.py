@@ -2,24 +2,33 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.files import content_key
+from feature_extraction.folders import Scan
+from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
-from nlvl.data.check import inspect, shared_videos
+from nlvl.data.check import MOST_FAULTY, Inspection, inspect
+from nlvl.data.data_record import DataRecord
+from nlvl.data.feature_record import FeatureRecord
+from nlvl.data.leaks import discount_fillers
 from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.data.splits import SPLITS, carve, find_split, only_annotations
+from nlvl.data.splits import SPLITS, find_split, only_annotations
+from nlvl.data.statistics import FeatureStatistics, sample_of
 from nlvl.data.subtitles import Cue, transcripts_in
-from nlvl.runs import DataRecord, FeatureRecord
 from nlvl.scoring.floor import fit_floor
 from nlvl.training.config import DatasetConfig
-from nlvl.training.extraction import extract_missing
+from nlvl.training.extraction import extract_missing, require_readable, videos_to_extract_from
+from nlvl.training.splitting import complete, separate
 
 log = logging.getLogger(__name__)
+
+PROBLEMS_LOGGED = 3
 
 
 @dataclass(frozen=True)
@@ -43,73 +52,109 @@ class Dataset:
         return transcripts_in(Path(self.record.transcripts or self.record.root), by_video(self.train + self.val))
 
 
-def feature_paths(config: DatasetConfig) -> list[str]:
-    given = config.features or Path(config.root) / "features"
-    return [str(Path(str(path)).expanduser().absolute()) for path in (given if isinstance(given, list) else [given])]
+def load_dataset(config: DatasetConfig, earlier: DataRecord | None = None) -> Dataset:
+    """Read and check every split, so that a fault stops the run before extraction and training, and not after.
+
+    `earlier` is the record of the run that is to be fine-tuned.
+    """
+    rows = _read_splits(config)
+    videos = videos_to_extract_from(config)
+    features, found = _inspect_splits(rows, config, videos)
+    separated = separate(found, config)
+    unextracted = {name for own in found.values() for name in own.unextracted}
+    extract_missing(config, videos, unextracted)
+    if unextracted:
+        features, found = _inspect_splits(rows, config, videos)
+    assert features and found["train"].width
+    _log_problems(found)
+
+    identities = {video: identity for own in found.values() for video, identity in own.identities.items()}
+    splits = complete(separated, found, config, earlier.met(identities, features) if earlier else ())
+    train = splits.rows["train"]
+    val = splits.rows.get("val", [])
+    record = DataRecord(
+        root=str(config.folder),
+        features=list(map(str, config.feature_paths)),
+        files={split: own[0].file for split, own in splits.rows.items()},
+        videos={split: list(by_video(own)) for split, own in splits.rows.items() if split in splits.partial},
+        floor=fit_floor(train),
+        transcripts=str(Path(config.transcripts or config.folder).expanduser().absolute()),
+        video_folder=str(config.video_folder),
+        table=asdict(config.table),
+        trained=[(video, identities[video]) for video in by_video(train)] + (earlier.trained if earlier else []),
+    )
+    checksums = [found[split].checksum for split in ("train", "test", "val") if split in found]
+    labels = [(row.video, row.query, row.spans, row.duration) for row in train + val]
+    return Dataset(
+        train=train,
+        val=val,
+        left_out=splits.left_out,
+        features=features,
+        width=found["train"].width,
+        row_counts=found["train"].row_counts,
+        feature_record=_describe(features, sample_of(train), config),
+        record=record,
+        key=content_key([ascii([checksums, labels]).encode()]),
+    )
 
 
-def load_dataset(config: DatasetConfig) -> Dataset:
-    """Read and check every split, so that a fault in the test split stops the run before training, not after."""
-    root = Path(config.root).expanduser().absolute()
+def _read_splits(config: DatasetConfig) -> dict[str, list[Annotation]]:
+    root = config.folder
     files = {split: root / name if (name := getattr(config, split)) else find_split(root, split) for split in SPLITS}
     if not any(files.values()):
         files["train"] = only_annotations(root)
     if files["train"] is None:
         raise InputError(f"{root}: no annotation file's name ends in 'train'; name one with dataset.train=FILE")
-    rows = {split: read_annotations(file) for split, file in files.items() if file}
-    extract_missing(config, feature_paths(config), by_video(row for part in rows.values() for row in part))
-    features = Features(feature_paths(config), config.normalize)
-    found = inspect(rows["train"], features, seconds_per_row=config.seconds_per_row)
-    if not (usable := found.usable()) or found.width is None:
-        raise InputError(f"no training row is usable. The first problem: {found.problems[0]}")
-    left_out = len(found.rows) - len(usable)
-    kinds = Counter(problem.kind for problem in found.problems)
-    problems = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "no problems"
-    log.info(
-        "%s: %d of %d rows usable, %d left out (%s)", files["train"], len(usable), len(found.rows), left_out, problems
-    )
+    return {split: read_annotations(file, config.table) for split, file in files.items() if file}
 
-    checksums = [found.checksum]
-    trained = {row.video for row in usable}
-    videos: dict[str, list[str]] = {}
-    for split in ("test", "val"):
-        if split in rows:
-            held = inspect(rows[split], features, seconds_per_row=config.seconds_per_row, width=found.width)
-            held.require_features()
-            rows[split] = held.rows
-            checksums.append(held.checksum)
-            if shared := shared_videos(held.rows, usable):
-                log.warning("%d %s videos are trained on, which inflates its scores: %s", len(shared), split, shared[0])
-        elif not config.train_on_all and (carved := carve(trained, config.held_out)):
-            trained -= carved
-            rows[split], videos[split] = [row for row in found.rows if row.video in carved], sorted(carved)
-            log.info("No %s file: holding out %d training videos", split, len(carved))
-    train = [row for row in usable if row.video in trained]
-    rate = config.seconds_per_row or min((made.seconds_per_row for made in features.provenance), default=None)
-    return Dataset(
-        train=train,
-        val=rows.get("val", []),
-        left_out=left_out,
-        features=features,
-        width=found.width,
-        row_counts=found.row_counts,
-        feature_record=FeatureRecord(features.provenance, config.normalize, rate),
-        record=DataRecord(
-            root=str(root),
-            features=feature_paths(config),
-            files={split: split_rows[0].file for split, split_rows in rows.items()},
-            videos=videos | {"train": list(by_video(train))},
-            floor=fit_floor(train),
-            transcripts=str(Path(config.transcripts or root).expanduser().absolute()),
-        ),
-        key=content_key(
-            [
-                ascii(
-                    [
-                        checksums,
-                        [(row.video, row.query, row.spans, row.duration) for row in train + rows.get("val", [])],
-                    ]
-                ).encode()
-            ]
-        ),
+
+def _inspect_splits(
+    rows: Mapping[str, list[Annotation]], config: DatasetConfig, videos: Scan | None
+) -> tuple[Features | None, dict[str, Inspection]]:
+    """The features, if there are any yet, and each split's inspection. Stops unless the splits can be used."""
+    features = None
+    if not videos or is_store(config.feature_paths[0]):
+        features = Features(config.feature_paths, config.normalize, config.video_folder)
+    found: dict[str, Inspection] = {}
+    for split, own in rows.items():
+        width = found["train"].width if found else None
+        found[split] = inspect(own, features, videos, seconds_per_row=config.seconds_per_row, width=width)
+        require_readable(found[split].of_kind("unreadable_video"))
+        found[split].require_consistent()
+        if split != "train":
+            found[split].require_features()
+        # An unusable test row scores zero, and the result says so.
+        if split != "test":
+            found[split].require_mostly_usable()
+    discount_fillers(found.values())
+    miscounted = found["train"].of_kind("row_count")
+    if config.seconds_per_row and len(miscounted) > MOST_FAULTY * len(found["train"].row_counts):
+        raise InputError(
+            f"{miscounted[0]}. {len(miscounted)} of {len(found['train'].row_counts)} videos contradict "
+            "dataset.seconds_per_row; correct it, or leave it out"
+        )
+    return features, found
+
+
+def _log_problems(found: Mapping[str, Inspection]) -> None:
+    for split, own in found.items():
+        if split != "train" and not own.problems:
+            continue
+        usable = {row.qid for row in own.usable()}
+        kinds = Counter(problem.kind for problem in own.problems)
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "no problems"
+        log.info("%s: %d of %d rows usable (%s)", own.rows[0].file, len(usable), len(own.rows), counts)
+        grave = [one for one in own.problems if one.qid not in usable or one.kind == "duration_conflict"]
+        for problem in grave[:PROBLEMS_LOGGED]:
+            log.warning("  %s", problem)
+
+
+def _describe(features: Features, videos: list[str], config: DatasetConfig) -> FeatureRecord:
+    """The record of the features of some training `videos`."""
+    return FeatureRecord(
+        features.provenance,
+        config.normalize,
+        min((made.seconds_per_row for made in features.provenance), default=config.seconds_per_row),
+        [part.shape[1] for part in features.parts(videos[0])],
+        FeatureStatistics.measure([features.read(video) for video in videos]),
     )

@@ -3,6 +3,8 @@
 import io
 import logging
 import pickle
+import signal
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,8 @@ from nlvl.training.task import Progress, Task
 log = logging.getLogger(__name__)
 
 VALIDATIONS = 10
+# Shells report a process that a signal ended as this plus the signal's number.
+KILLED_BY = 128
 
 
 class _WholeFiles(TorchCheckpointIO):
@@ -56,6 +60,22 @@ class _EveryEpoch(Checkpoint):
             write_text(self.folder / "logs" / "metrics.csv", _table(task.progress))
 
 
+class _StopOnSigterm(pl.Callback):
+    """Lightning's own handler exits with status 0, and with several devices sends a message that none awaits."""
+
+    def on_train_start(self, trainer: pl.Trainer, task: Any) -> None:
+        # Lightning has set its handler by now, and restores the earlier one when it is done.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _stop)
+        if trainer.received_sigterm:
+            _stop()
+
+
+def _stop(*_: object) -> None:
+    log.error("Stopped by SIGTERM, with no model saved. The same command goes on from the last whole epoch")
+    raise SystemExit(KILLED_BY + signal.SIGTERM)
+
+
 def _table(progress: Progress) -> str:
     names = [name for point in progress.curve[:1] for name in point if name not in ("epoch", "time", "queries_per_s")]
     points = {point["epoch"]: point for point in progress.curve}
@@ -81,7 +101,7 @@ def build_trainer(options: dict[str, Any], folder: Path | None = None) -> pl.Tra
     several = (len(devices) if isinstance(devices, list) else devices) != 1 or options.get("num_nodes", 1) != 1
     ours: dict[str, Any] = {
         "logger": bool(folder) and TensorBoardLogger(folder or "", "logs", "", default_hp_metric=False),
-        "callbacks": callbacks + ([_EveryEpoch(folder)] if folder else []),
+        "callbacks": callbacks + ([_EveryEpoch(folder), _StopOnSigterm()] if folder else []),
         "enable_checkpointing": bool(folder),
         "plugins": [_WholeFiles()],
         "use_distributed_sampler": False,
@@ -114,6 +134,8 @@ def fit(config: Config, recipe: Recipe, folder: Path) -> Progress:
             trainer.fit(task.train(), schedule, val, ckpt_path=checkpoint if resuming else None, weights_only=True)
         except MisconfigurationException as error:
             raise InputError(f"trainer: {error}") from error
+    if not trainer.global_step:
+        raise InputError("trainer: these settings leave no batch to train on, so no model is saved")
     task.keep_best()
     # Lightning leaves the network on the CPU.
     recipe.model.network.to(recipe.device).eval()

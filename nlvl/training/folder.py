@@ -5,21 +5,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import PARTIAL, read_text, write_text
 from nlvl.runs import MODEL_FILE
-from nlvl.training.config import Config
-from nlvl.training.dataset import feature_paths
+from nlvl.training.config import Config, DatasetConfig
 
 SETTINGS_FILE, LOCK_FILE, KEY_FILE = "settings.yaml", ".lock", ".data-key"
 CHECKPOINT_FILE, SUMMARY_FILE = "checkpoint.ckpt", "summary.json"
 HEADING = "# Repeat this run with: nlvl train --config-dir THIS_FOLDER --config-name settings\n"
 # Settings that leave the weights as they are, and so may change between a run and its resumption.
-INCIDENTAL = ("enable_progress_bar:", "memory_gb:")
+INCIDENTAL = (("trainer", "enable_progress_bar"), ("dataset", "memory_gb"))
 
 
 def _has_work(folder: Path) -> bool:
@@ -27,12 +28,24 @@ def _has_work(folder: Path) -> bool:
 
 
 def _is_same_run(folder: Path, config: Config) -> bool:
-    def essential(settings: str) -> list[str]:
-        return [line for line in settings.splitlines() if not line.strip().startswith(INCIDENTAL)]
+    path = folder / SETTINGS_FILE
+    return _is_ours(path) and _essential(read_text(path)) == _essential(_settings(config))
 
-    return (folder / SETTINGS_FILE).is_file() and essential(read_text(folder / SETTINGS_FILE)) == essential(
-        _settings(config)
-    )
+
+def _is_ours(settings: Path) -> bool:
+    return settings.is_file() and settings.read_bytes().startswith(HEADING.strip().encode())
+
+
+def _essential(settings: str) -> Any:
+    """The values that the weights depend on. A data set's setting that is newer than the run has its default."""
+    try:
+        values = yaml.safe_load(settings)
+        values["dataset"] = asdict(DatasetConfig()) | values["dataset"]
+        for section, key in INCIDENTAL:
+            values[section].pop(key, None)
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        return None
+    return values
 
 
 def require_free(folder: Path, config: Config) -> None:
@@ -40,8 +53,7 @@ def require_free(folder: Path, config: Config) -> None:
     if _has_work(folder) and not _is_same_run(folder, config):
         state = "a finished" if (folder / MODEL_FILE).exists() else "an unfinished"
         raise InputError(f"{folder}: holds {state} run with other settings; choose another run_dir")
-    settings = folder / SETTINGS_FILE
-    if not folder.exists() or (settings.is_file() and settings.read_bytes().startswith(HEADING.strip().encode())):
+    if not folder.exists() or _is_ours(folder / SETTINGS_FILE):
         return
     if folder.is_file() or any(entry.name != LOCK_FILE and not entry.match(PARTIAL) for entry in folder.iterdir()):
         raise InputError(f"{folder}: is not an empty folder; choose another run_dir")
@@ -86,7 +98,7 @@ def _settings(config: Config) -> str:
     values = asdict(config)
     del values["run_dir"]
     dataset, text = values["dataset"], values["text"]
-    dataset["features"] = feature_paths(config.dataset)
+    dataset["features"] = list(map(str, config.dataset.feature_paths))
     paths = [(dataset, key) for key in ("root", "videos", "transcripts", "encoder", "weights")]
     for section, key in (*paths, (text, "glove"), (text, "model"), (values, "init_from"), (values["search"], "human")):
         named = key == "encoder" and "/" not in (section[key] or "")

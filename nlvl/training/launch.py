@@ -21,7 +21,7 @@ def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:
     config.register()
     with hydra.initialize_config_module("nlvl.conf", version_base="1.3"):
         values = hydra.compose("config", [*(["dataset.root=."] if "root" in paths else []), *overrides])
-        typed = cast(config.Config, OmegaConf.to_object(values))
+        typed = config.typed_config(values)
     typed.dataset.root = str(paths.get("root", typed.dataset.root))
     typed.run_dir = str(paths.get("run_dir", typed.run_dir))
     return typed
@@ -38,7 +38,7 @@ def variant_of(earlier: Path, name: str, *overrides: str) -> Path:
 
 
 def _train(values: DictConfig) -> dict[str, Any]:
-    typed, hydra_config = cast(config.Config, OmegaConf.to_object(values)), HydraConfig.get()
+    typed, hydra_config = config.typed_config(values), HydraConfig.get()
     if hydra_config.mode == RunMode.MULTIRUN:
         typed.run_dir = hydra_config.runtime.output_dir
     elif OmegaConf.is_interpolation(values, "run_dir"):

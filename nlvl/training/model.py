@@ -1,11 +1,12 @@
 """The model that a run starts from: a new one, or an earlier run's."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
 
+import numpy as np
 import torch
 
 from feature_extraction.errors import InputError
+from nlvl.data.statistics import sample_of
 from nlvl.models import build_network, network_type
 from nlvl.models.network import Shape
 from nlvl.models.queries import SentenceVector, TextShape, WordEmbedding
@@ -14,7 +15,7 @@ from nlvl.models.scorer import PlusSettings
 from nlvl.models.steps import StepsSettings
 from nlvl.models.vslnet import VSLNetSettings
 from nlvl.models.zero_shot import ZeroShot
-from nlvl.runs import DATA_FILE, DataRecord, Model
+from nlvl.runs import Model, lazy_encoder
 from nlvl.training.captions import CaptionRecipe
 from nlvl.training.config import Config
 from nlvl.training.dataset import Dataset
@@ -39,10 +40,10 @@ def _shape(config: Config, data: Dataset, text: TextShape) -> Shape:
 def new_model(config: Config, data: Dataset, device: torch.device) -> Model:
     family, encoder, made = (
         RECIPES[type(config.model)],
-        data.feature_record.lazy_encoder(device),
+        lazy_encoder(data.feature_record, device),
         data.features.provenance,
     )
-    has_tower = family is PlusRecipe and len(made) == 1 and made[0].encoder in ("clip", "preview")
+    has_tower = family is PlusRecipe and len(made) == 1 and made[0].is_clip_family
     text, text_shape, vectors = build_text(
         config.text,
         "tower" if has_tower else family.default_text,
@@ -63,16 +64,21 @@ def new_model(config: Config, data: Dataset, device: torch.device) -> Model:
     return Model(config.model, shape, network.to(device), text, data.feature_record, encoder)
 
 
-def earlier_model(config: Config, data: Dataset, device: torch.device) -> tuple[Model, list[str]]:
-    """The earlier run's weights and query encoder in a network of this run's settings, and the videos it has met."""
-    folder = Path(config.init_from or "").expanduser()
-    earlier = Model.load(folder, device)
+def continued_model(earlier: Model, config: Config, data: Dataset) -> Model:
+    """The earlier run's weights and query encoder in a new network of this run's settings."""
     earlier.features.require(data.features.provenance, str(data.features))
     if data.width != earlier.shape.feature_width or config.dataset.normalize != earlier.features.normalize:
         raise InputError(
             f"{config.init_from} was trained on features {earlier.shape.feature_width} wide with dataset.normalize="
             f"{earlier.features.normalize}; these are {data.width} wide with {config.dataset.normalize}"
         )
+    if earlier.features.statistics and not earlier.features.vouches_for(data.features.provenance):
+        sample = [data.features.read(video) for video in sample_of(data.train)]
+        if difference := earlier.features.statistics.difference(np.concatenate(sample)):
+            raise InputError(
+                f"{data.features}: not the kind of features that {config.init_from} was trained on; {difference}. "
+                "Make them in the same way, or leave out init_from"
+            )
     mismatch = InputError(f"{config.init_from} has another architecture: {asdict(earlier.settings)}")
     if config.model.name != earlier.settings.name:
         raise mismatch
@@ -90,5 +96,4 @@ def earlier_model(config: Config, data: Dataset, device: torch.device) -> tuple[
         raise mismatch from error
     record = data.feature_record
     record = replace(record, provenance=earlier.features.provenance) if shape.text.kind == "tower" else record
-    met = DataRecord.load(folder).trained_on if (folder / DATA_FILE).exists() else set()
-    return Model(config.model, shape, network.to(device), earlier.text, record, earlier.encoder), sorted(met)
+    return Model(config.model, shape, network.to(earlier.device), earlier.text, record, earlier.encoder)

@@ -1,14 +1,15 @@
 """Training `vslnet_plus`. The grid, the batch shape and the number of epochs all follow from the data."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from feature_extraction.encoders.devices import to_device
 from feature_extraction.timeline import Grid
 from nlvl.data.batches import collate
 from nlvl.data.records import Annotation
@@ -17,7 +18,6 @@ from nlvl.models.network import Shape
 from nlvl.models.plus import Handicap, VSLNetPlus
 from nlvl.models.queries import TextShape
 from nlvl.models.scorer import PlusSettings
-from nlvl.scoring.metrics import per_query
 from nlvl.training import augment, ridge
 from nlvl.training.calibrate import calibrate
 from nlvl.training.config import PlusRecipeConfig
@@ -172,7 +172,7 @@ class PlusRecipe(Recipe):
 
     def _take(self, index: int, chosen: np.ndarray) -> Tensor:
         rows = self.rows(self.videos[index][0])
-        return rows.index_select(0, torch.from_numpy(chosen % len(rows)).to(rows.device, non_blocking=True))
+        return rows.index_select(0, to_device(torch.from_numpy(chosen % len(rows)), rows.device))
 
     def _noise(self, length: int, rng: np.random.Generator) -> Tensor:
         """A faint stretch of some other video."""
@@ -197,10 +197,6 @@ class PlusRecipe(Recipe):
 
     def loss(self, batch: PlusBatch) -> Tensor:
         return plus_loss(self.network, batch, self.config)
-
-    def margin(self, untrained: Mapping[str, Any]) -> float:
-        """About the standard error of a gain, so that the best of several validations is not mere luck."""
-        return float(per_query(self.data.val, untrained)["miou"].std() / 2 / math.sqrt(len(self.data.val)))
 
     def finish(self) -> None:
         self.model.calibration = calibrate(Localizer(self.model), self.data.val, self.video, self.sentences)

@@ -33,6 +33,7 @@ class Recipe(ABC):
         self.videos = list(by_video(data.train).values())
         self.lengths = [model.shape.grid.rows(data.row_counts[row.video], row.duration or 0) for row, *_ in self.videos]
         self.device = model.device
+        self.start: Model | None = None  # a model that training has to beat, or else leave in place
 
     @staticmethod
     @abstractmethod
@@ -49,10 +50,6 @@ class Recipe(ABC):
 
     def finish(self) -> None:  # noqa: B027
         """Fit whatever needs the final weights."""
-
-    def margin(self, untrained: Mapping[str, Any]) -> float:
-        """For a network that starts from the zero-shot answers: by how much training must beat them to be kept."""
-        return 0.0
 
     @abstractmethod
     def default_epochs(self) -> int: ...

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,7 +38,7 @@ class Task(pl.LightningModule):
         self._losses: dict[int, Tensor] = {}
 
     def configure_optimizers(self) -> Any:
-        config, steps = self.recipe.config, self.trainer.estimated_stepping_batches
+        config, steps = self.recipe.config, max(1, self.trainer.estimated_stepping_batches)
         groups = [
             {"params": [p for p in self.trainable if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in self.trainable if p.ndim <= 1], "weight_decay": 0.0},
@@ -67,14 +66,6 @@ class Task(pl.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = Progress(**checkpoint["progress"])
         self.schedule.epoch = self.progress.epochs
-
-    def on_train_start(self) -> None:
-        if self.select and not self.progress.epochs and getattr(self.network, "zero_shot", None):
-            self.network.eval()
-            margin = self.recipe.margin(self._validate(epoch=0)) if self.recipe.data.val else math.inf
-            self.progress.to_beat = max(self.progress.to_beat, 0) + margin
-            self.progress.best = [parameter.detach().clone() for parameter in self.trainable]
-            self.network.train()
 
     def on_train_epoch_start(self) -> None:
         if self.current_epoch + 1 == self.trainer.max_epochs:
@@ -125,7 +116,7 @@ class Task(pl.LightningModule):
                     self.log(f"val/{name}", value, prog_bar=name == self.recipe.metric, batch_size=1)
             self._resumed = time.perf_counter()
 
-    def _validate(self, epoch: int) -> Mapping[str, Any]:
+    def _validate(self, epoch: int) -> None:
         """Each video goes to one device, so each query is scored exactly once."""
         recipe, progress, began = self.recipe, self.progress, time.perf_counter()
         videos = list(by_video(recipe.data.val).values())[self.schedule.rank :: self.schedule.devices]
@@ -136,9 +127,12 @@ class Task(pl.LightningModule):
         progress.curve.append({"epoch": epoch, "time": time.time(), "queries_per_s": rate, **values})
         if self.select and values[recipe.metric] >= progress.to_beat:
             progress.chosen, progress.to_beat = progress.curve[-1], values[recipe.metric]
-            progress.best = [parameter.detach().clone() for parameter in self.trainable]
-        return predictions
+            progress.best = [tensor.detach().clone() for tensor in self._changing()]
+
+    def _changing(self) -> list[Tensor]:
+        """All that training may change: the parameters, and buffers such as running means."""
+        return [*self.trainable, *self.network.buffers()]
 
     def keep_best(self) -> None:
-        for parameter, best in zip(self.trainable, self.progress.best):
-            parameter.data.copy_(best)
+        for tensor, best in zip(self._changing(), self.progress.best):
+            tensor.data.copy_(best)

@@ -9,13 +9,15 @@ from typing import Any
 
 from jinja2 import Environment
 
-from feature_extraction.files import write_text
+from feature_extraction.files import content_key, write_text
 from nlvl.evaluation.comparison import Comparison, names, same_rows, score_columns, sweep_table
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import metric_label
 from nlvl.scoring.predictions import Moment
 from nlvl.views.figures import COLOURS, render
 from nlvl.views.runs import plot_breakdown, plot_budgets, plot_density, plot_recall
+
+LONGEST_SWEEP_NAME = 100
 
 
 def _static(name: str) -> str:
@@ -34,6 +36,20 @@ def _queries(results: Sequence[Evaluation]) -> list[list[Any]]:
     return table
 
 
+def _report_name(results: Sequence[Evaluation]) -> str:
+    """It says which policies, budgets and controls were asked for, so that no report replaces one with more in it."""
+    first = results[0]
+    name = f"report-{first.stem}-compared" if len(results) > 1 else f"report-{first.stem}"
+    if "shuffled" in first.beside:
+        name += ".shuffled"
+    if first.sweep:
+        policies = "+".join(dict.fromkeys(point.policy for point in first.sweep))
+        budgets = "+".join(dict.fromkeys(f"{point.budget:g}" for point in first.sweep))
+        sweep = f"{policies}-{budgets}"
+        name += f".{sweep}" if len(sweep) <= LONGEST_SWEEP_NAME else f".sweep-{content_key([sweep.encode()]):.8}"
+    return f"{name}.html"
+
+
 def write_report(results: Sequence[Evaluation], tests: Sequence[Comparison], folder: Path) -> Path:
     first = results[0]
     alike = [result for result in results if result.task == "locate" and same_rows(first, result)]
@@ -46,9 +62,8 @@ def write_report(results: Sequence[Evaluation], tests: Sequence[Comparison], fol
     ]
     content = {"runs": names(alike), "colours": COLOURS, "queries": _queries(alike) if alike else []}
     page = Environment(autoescape=True, trim_blocks=True).from_string(_static("report.html"))
-    stem = first.predictions.name.removesuffix(".predictions.jsonl") + "-compared" * (len(results) > 1)
     write_text(
-        path := folder / f"report-{stem}.html",
+        path := folder / _report_name(results),
         page.render(
             results=results,
             columns=score_columns(results),

@@ -132,7 +132,7 @@ def plot_budgets(result: Evaluation, width: float = PAGE_WIDTH / 2, name: str = 
         for index, (label, points) in enumerate(groupby(result.sweep, key=lambda point: point.label)):
             shares, values = zip(*sorted((100 * point.share, point.scores.values["miou"]) for point in points))
             axes.plot(shares, values, label=label, **series(index))
-        axes.axhline(result.scores.values["miou"], color=GREY, linestyle=":", label="all clips")
+        axes.axhline(result.all_clips.values["miou"], color=GREY, linestyle=":", label="all clips")
         low = min([4, *(80 * point.share for point in result.sweep if point.share)])
         ticks = [tick for tick in (0.1, 0.3, 1, 2, 5, 10, 25, 50, 100) if tick >= low]
         axes.set(

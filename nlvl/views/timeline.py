@@ -38,7 +38,7 @@ def plot_timeline(
     labels = {name: printable(name)[-22:] for name in named}
     left = 0.16 + CHARACTER * max(6, *map(len, labels.values()))
     heading = textwrap.wrap(printable(first.query), int((width - left) / 0.078), max_lines=4) if title else []
-    film = first.file if first.file and first.file.is_file() else None
+    film = first.file
     heights = [FILM] * bool(film) + [LANE] * bool(truth)
     for answer in named.values():
         heights += [LANE, CURVES] + [HOPS if len(answer.hops or ()) > 1 else LANE] * bool(answer.hops)

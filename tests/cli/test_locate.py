@@ -69,7 +69,7 @@ def test_zero_shot_runs_on_any_clip_family_model(nlvl, film, towers, tmp_path):
     assert nlvl("locate", tmp_path, *options).json == [found]
     (cheap,) = nlvl("locate", film, "--encoder", towers, "--budget", "30%", *options).json
     assert 0 < cheap["clips_encoded"] <= 0.3 * cheap["clips_total"]
-    assert "the encoder takes 16" in nlvl("locate", film, "red " * 20, "--encoder", towers).err
+    assert nlvl("locate", film, "red " * 20, "--encoder", towers, *options[1:]).json[0]["moments"]
     assert "cannot read sentences" in nlvl("locate", film, "red", "--encoder", "motion").err
 
 

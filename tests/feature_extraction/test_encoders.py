@@ -35,8 +35,8 @@ def test_rows_agree_with_the_stock_processor_and_model(wide, tmp_path, kind):
     assert (rounded * rows).sum(axis=1).min() > 0.99
     np.testing.assert_allclose(encode_clips(wide, quick, np.array([3])).rows, rounded[3:4], atol=1e-6)
     assert np.linalg.norm(quick.embed(["A red square", "blue"]), axis=1) == pytest.approx(1)
-    with pytest.raises(InputError, match="has 22 tokens; the encoder takes 16"):
-        quick.embed(["red " * 20])
+    whole, *halves = quick.embed(["red " * 10 + "blue " * 10, "red " * 10, "blue " * 10])
+    np.testing.assert_allclose(whole, sum(halves) / np.linalg.norm(sum(halves)), atol=1e-5)
     if small := quick.preview():
         previews = encode_clips(wide, small).rows
         assert previews.shape == (int(wide.duration / 8 + 0.5), 32)

@@ -40,8 +40,10 @@ def test_done_work_is_skipped_changes_are_noticed_and_failures_listed(extract, n
 
 def test_a_namesake_never_replaces_a_video(extract, tmp_path):
     extract(write(tmp_path / "one" / "v.mp4"))
-    assert "extract a folder that holds both" in extract(write(tmp_path / "two" / "v.mp4", FRAMES[:8])).err
-    assert extract(tmp_path / "one", tmp_path / "two").json["encoded"] == ["two/v.mp4"]
+    assert extract(write(tmp_path / "two" / "v.mp4", FRAMES[:8])).json["encoded"] == ["v.mp4"]
+    assert extract(tmp_path / "one", tmp_path / "two").json["skipped"] == ["one/v.mp4", "two/v.mp4"]
+    features = Features([tmp_path / "store"])
+    assert [len(features.read(f"{folder}/v.mp4")) for folder in ("one", "two")] == [len(FRAMES) / 4, 2]
 
 
 def test_shards_and_launchers_fill_one_store(extract, shapes, tmp_path):

@@ -65,6 +65,7 @@ def test_cached_vectors_equal_fresh_ones_and_follow_the_weights(bert):
     assert not torch.allclose(changed.tokens(queries).values, fresh.values)
 
 
-def test_a_long_query_is_refused_and_not_cut(bert):
-    with pytest.raises(InputError, match="has 42 tokens"):
-        PretrainedText(bert, pooled=True).tokens(["red " * 40])
+def test_a_long_query_is_read_in_pieces_and_not_cut(bert):
+    text = PretrainedText(bert, pooled=False)
+    halves = text.tokens(["red " * 20, "blue " * 20]).values
+    torch.testing.assert_close(text.tokens(["red " * 20 + "blue " * 20]).values[0], halves.flatten(0, 1))
