@@ -25,6 +25,9 @@ PADDING_MARKS = {
     "mpegts": re.compile(rb"(G.{187}){4}G|(G.{191}){4}G|(G.{203}){4}G", re.DOTALL),
     "mpeg": re.compile(rb"\x00\x00\x01[\xba-\xef]|\xff{64}"),
 }
+# The header of a PES packet of picture, with a time stamp.
+PICTURE_PACKET_START = re.compile(rb"\x00\x00\x01\xe0..[\x80-\x8f][\x80-\xff]", re.DOTALL)
+TAIL_PROBE_BYTES = 2**22
 
 
 def lost_stretch(path: Path, start: float, end: float) -> VideoError:
@@ -67,6 +70,28 @@ def require_no_hole(path: Path, kind: str, seconds: np.ndarray, positions: np.nd
         if unread[max(0, before - 1) : after + 1].max() > MAX_OVERHEAD_BYTES and not _is_padding(path, kind, middle):
             zero = seconds[stamped[0]]
             raise lost_stretch(path, seconds[before] - zero, seconds[after] - zero)
+
+
+def require_one_recording(path: Path, kind: str, seconds: float, last_position: int) -> None:
+    """Refuse a transport stream whose picture goes on under another stream id, which FFmpeg takes for another track.
+
+    Args:
+        path: The file.
+        kind: Its container.
+        seconds: About how long the picture that was read lasts.
+        last_position: The byte at which its last packet starts.
+    """
+    if kind != "mpegts":
+        return
+    # Other programmes of a broadcast may go on a little longer.
+    slack = round(last_position / max(seconds, MAX_LOST_SECONDS) * MAX_LOST_SECONDS)
+    with path.open("rb") as file:
+        file.seek(last_position + slack + MAX_OVERHEAD_BYTES)
+        if PICTURE_PACKET_START.search(file.read(TAIL_PROBE_BYTES)):
+            raise VideoError(
+                f"{path}: after {seconds:.1f} s it goes on with a recording from another source, which would not be "
+                "searched. Use the recordings apart"
+            )
 
 
 def _is_padding(path: Path, kind: str, position: int) -> bool:

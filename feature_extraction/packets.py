@@ -11,7 +11,7 @@ import numpy as np
 from av.container import InputContainer
 
 from feature_extraction.containers import format_name, open_video, read_packets
-from feature_extraction.damage import require_no_hole, require_stated_length
+from feature_extraction.damage import require_no_hole, require_one_recording, require_stated_length
 from feature_extraction.errors import VideoError
 
 # A field lasts half a frame; a packet that lasts under this fraction of one may be a field.
@@ -54,6 +54,7 @@ def scan_packets(path: Path) -> Packets:
         tick = float(stream.time_base or 1)
         require_no_hole(path, format_name(container), pts * tick, positions, unread_bytes)
         rate = float(stream.guessed_rate or stream.average_rate or 25)
+        require_one_recording(path, format_name(container), len(table) / rate, int(positions.max()))
         is_second_field = np.zeros(len(table), bool)
         may_be_field = _may_be_field(container, stream, durations * tick)
         if may_be_field.any() and _holds_fields(path):

@@ -61,6 +61,14 @@ def test_joined_recordings_play_on(tmp_path):
     assert np.abs(pixels(video, [DURATION + 5.1]) - FRAMES[20]).mean() < 1.5
 
 
+def test_a_joined_recording_under_another_stream_id_is_not_passed_over(tmp_path):
+    first = write(tmp_path / "first.ts").read_bytes()
+    second = write(tmp_path / "second.ts", mpegts_start_pid="768").read_bytes()
+    (tmp_path / "joined.ts").write_bytes(first + second)
+    with pytest.raises(InputError, match="goes on with a recording from another source"):
+        VideoFile(tmp_path / "joined.ts")
+
+
 @pytest.mark.parametrize(
     "frames", [FRAMES[20:21], FRAMES[20:22].repeat(27, axis=1).repeat(48, axis=2)], ids=["one", "4K"]
 )
