@@ -24,8 +24,6 @@ from feature_extraction.shards import FORMAT, Address, read_contents, read_entry
 
 CATALOG_FILE = "catalog.json.gz"
 LOCK_FILE = ".lock"
-# How far from one the length of a stored unit vector may be.
-UNIT_TOLERANCE = 2e-3
 
 
 class Catalog:
@@ -57,10 +55,10 @@ class Catalog:
         """A video's features (clips, dim) and its changes. Raises `DamageError` unless they are as written."""
         address = self.addresses[key]
         features, changes = read_entry(self.folder, address)
-        # Format 2 has no checksums, but what a CLIP-family encoder extracted is known to be of unit length.
+        # Format 2 has no checksums, but a CLIP-family encoder never gives two zeros side by side.
         if address.checksum is None and changes is not None and self.provenance and self.provenance.is_clip_family:
-            lengths = np.linalg.norm(features, axis=1)
-            if not np.allclose(lengths, 1, atol=UNIT_TOLERANCE):
+            zeros = features.ravel() == 0
+            if (zeros[:-1] & zeros[1:]).any():
                 raise DamageError(f"{self.folder / address.shard} is damaged")
         return features, changes
 

@@ -17,7 +17,7 @@ class Provenance:
 
     @property
     def is_clip_family(self) -> bool:
-        """Whether `feature_extraction.encoders.clip` made the features, which are then unit vectors."""
+        """Whether `feature_extraction.encoders.clip` made the features."""
         return self.encoder in ("clip", "preview")
 
     def __str__(self) -> str:

@@ -2,7 +2,9 @@
 
 import io
 import json
+import mmap
 import os
+import struct
 import time
 import uuid
 import zlib
@@ -22,6 +24,12 @@ from feature_extraction.provenance import Provenance
 
 FORMAT = 3
 SHARDS = "shard-*.nlvl.h5"
+LAST_FORMAT_WITH_HEAPS = 2
+# From the HDF5 file format specification, "Global Heap". A heap and each object in it start with a header that ends in
+# a size. An object's starts with its number, which is zero for the free space at the heap's end.
+HEAP_SIGNATURE = b"GCOL\x01\0\0\0"
+HEAP_HEADER = struct.Struct("<H6xQ")
+HEAP_ALIGNMENT = 8
 
 
 class Entry(NamedTuple):
@@ -92,14 +100,44 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             yield shard
     except FileNotFoundError as error:
         raise DamageError(f"{path} is missing") from error
-    except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+    except (OSError, KeyError, IndexError, TypeError, ValueError, RuntimeError, AttributeError, struct.error) as error:
         if isinstance(error, OSError) and error.errno:
             raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
         raise DamageError(f"{path} is damaged") from error
 
 
+def _require_sound_strings(shard: h5py.File, path: Path) -> None:
+    """Formats 1 and 2 keep their text in HDF5's global heaps, which have no checksum.
+
+    Zeros there would cut a name short, or make the library loop for ever on an object of no size.
+    """
+    if shard.attrs["format"] > LAST_FORMAT_WITH_HEAPS:
+        return
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        heap = content.find(HEAP_SIGNATURE)
+        while heap >= 0:
+            end = heap + HEAP_HEADER.unpack_from(content, heap)[1]
+            if not _is_sound_heap(content[heap:end]):
+                raise DamageError(f"{path} is damaged")
+            heap = content.find(HEAP_SIGNATURE, end)
+
+
+def _is_sound_heap(heap: bytes) -> bool:
+    at = HEAP_HEADER.size
+    while at + HEAP_HEADER.size <= len(heap):
+        number, size = HEAP_HEADER.unpack_from(heap, at)
+        if not number:
+            return at + size == len(heap)
+        at += HEAP_HEADER.size
+        if b"\0" in heap[at : at + size]:
+            return False
+        at += size + -size % HEAP_ALIGNMENT
+    return len(heap) > HEAP_HEADER.size
+
+
 def read_provenance(path: Path) -> Provenance:
     with _opened(path) as shard:
+        _require_sound_strings(shard, path)
         return Provenance(**json.loads(shard.attrs["provenance"]))
 
 
@@ -107,6 +145,7 @@ def read_contents(path: Path) -> tuple[Provenance, list[tuple[Location, Address]
     """How a shard was made, and what it holds. No features are read."""
     contents = []
     with _opened(path) as shard:
+        _require_sound_strings(shard, path)
         for dataset, entry in shard.items():
             attributes = entry.attrs
             if "location" in attributes:

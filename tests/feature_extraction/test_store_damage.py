@@ -125,6 +125,18 @@ def test_a_store_of_format_2_is_searched_unchanged_and_mended_by_extract(nlvl, l
         Features(store).read("renamed")
 
 
+def test_zeroed_names_in_format_2_neither_hang_nor_mislead(library):
+    _, store = library
+    as_format_2(store)
+    shard = min(store.glob(SHARDS))
+    content = shard.read_bytes()
+    heap = content.index(b"GCOL")
+    for first in range(heap, content.index(b"film.mp4", heap) + 8, 8):
+        shard.write_bytes(content[:first] + bytes(24) + content[first + 24 :])
+        damaged = Store(store)
+        assert (list(damaged.names()), len(damaged.catalog.faults)) == (["other.mp4"], 1)
+
+
 def test_a_duration_that_format_2_measured_wrongly_is_corrected(nlvl, library):
     folder, store = library
     as_format_2(store)
@@ -134,12 +146,12 @@ def test_a_duration_that_format_2_measured_wrongly_is_corrected(nlvl, library):
     assert Features(store).duration("other") == 4
 
 
-def test_zeroed_unit_vectors_are_found_without_a_checksum(nlvl, film, towers, tmp_path):
+def test_zeroed_clip_features_are_found_without_a_checksum(nlvl, film, towers, tmp_path):
     nlvl("extract", film, "--out", tmp_path, "--encoder", towers)
     as_format_2(tmp_path)
     assert len(Features(tmp_path).read("film"))
     with h5py.File(min(tmp_path.glob(SHARDS)), "r+") as shard:
-        shard["00000000"][3, 8:] = 0
+        shard["00000000"][3, 8:10] = 0
     with pytest.raises(DamageError, match=r"film\.mp4: .* is damaged"):
         Features(tmp_path).read("film")
 
