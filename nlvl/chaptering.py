@@ -113,9 +113,13 @@ class Chapterer(Reader):
             times = change_points(_on_grid(video, CHANGE_GRID).rows.numpy(), video.duration, video.changes)
         return np.unique(times[(times > EDGE_SECONDS) & (times < video.duration - EDGE_SECONDS)])
 
-    def chapters(self, video: AnyVideo, transcript: str | Path | None = None, beam: int | None = None) -> list[Chapter]:
+    def chapters(
+        self, video: AnyVideo, transcript: str | Path | Sequence[Cue] | None = None, beam: int | None = None
+    ) -> list[Chapter]:
         """Titles are the captioner's, or else the first words spoken, or else numbers."""
-        cues = read_subtitles(Path(transcript)) if transcript else []
+        cues = transcript or []
+        if isinstance(cues, str | Path):
+            cues = read_subtitles(Path(cues))
         video = _on_grid(self.whole(video), self.grid)
         edges = [0.0, *self.starts(video, cues).round(3).tolist(), video.duration]
         spans = np.array([edges[:-1], edges[1:]]).T

@@ -71,4 +71,8 @@ def _rebuilt(made: Provenance, options: Options) -> Encoder:
         frames=options.frames or made.preprocessing.get("frames"),
         precision="float32" if made.precision == "float32" else options.precision,
     )
+    if made.encoder == "i3d":
+        from feature_extraction.encoders.i3d import I3DEncoder
+
+        return I3DEncoder(inherited, shrinks=made.preprocessing.get("shrinks", False))
     return build_encoder(made.encoder, inherited)

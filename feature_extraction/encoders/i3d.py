@@ -18,6 +18,9 @@ from feature_extraction.store import Provenance
 from feature_extraction.video import Frame
 
 CROP, SMALLEST_SIDE = 224, 226
+# The crop would show little of a picture whose shorter side is over the first, so that is shrunk to the second.
+LARGEST_SIDE = 480
+SHRUNK_SIDE = 256
 # The last pooling takes two steps of eight frames.
 FEWEST_FRAMES = 9
 Triple = tuple[int, int, int]
@@ -96,17 +99,22 @@ def i3d_network() -> nn.Sequential:
 
 
 class I3DEncoder:
-    """A row is the mean over the network's steps in one clip, from a centre crop at the video's own resolution."""
+    """A row is the mean over the network's steps in one clip, from a centre crop.
 
-    def __init__(self, options: Options) -> None:
+    Without `shrinks` the crop is at the video's own resolution however large it is, as in stores of format 2.
+    """
+
+    def __init__(self, options: Options, shrinks: bool = True) -> None:
         if not options.weights:
             raise InputError("i3d needs its weights: --weights rgb_imagenet.pt or rgb_charades.pt")
         self._path, self._device = Path(options.weights).expanduser().absolute(), choose_device(options.device)
         self.frames, self.batch = options.frames or 24, 1 if self._device.type == "cpu" else 8
         if self.frames < FEWEST_FRAMES:
             raise InputError(f"i3d takes at least {FEWEST_FRAMES} frames per clip")
+        self._shrinks = shrinks
+        preprocessing = {"frames": self.frames, "shrinks": True} if shrinks else {"frames": self.frames}
         self.provenance = Provenance(
-            "i3d", options.seconds_per_row or 1.0, file_key(self._path), {"frames": self.frames}, str(self._path)
+            "i3d", options.seconds_per_row or 1.0, file_key(self._path), preprocessing, str(self._path)
         )
 
     @cached_property
@@ -120,7 +128,11 @@ class I3DEncoder:
         return network.to(self._device).eval()
 
     def prepare(self, frame: Frame) -> np.ndarray:
-        picture = frame.rgb()
+        if self._shrinks and min(frame.size) > LARGEST_SIDE:
+            width, height = (round(side * SHRUNK_SIDE / min(frame.size)) for side in frame.size)
+            picture = frame.rgb((width, height))
+        else:
+            picture = frame.rgb()
         if (scale := SMALLEST_SIDE / min(frame.size)) > 1:
             size = [round(side * scale) for side in picture.shape[:2]]
             planes = torch.from_numpy(picture.transpose(2, 0, 1)[None].copy())

@@ -27,6 +27,7 @@ from nlvl.data.amount import parse_amount
 
 if TYPE_CHECKING:
     from feature_extraction.encoders.protocol import Encoder
+    from nlvl.data.subtitles import Cue
     from nlvl.library import Found
     from nlvl.localizer import Localizer
 
@@ -168,7 +169,6 @@ def chapters(
 ) -> None:
     """Split a video into contiguous, titled steps."""
     from nlvl.chapters.formats import FORMATS
-    from nlvl.data.subtitles import subtitles_beside
 
     if style.lower() not in FORMATS:
         raise InputError(f"the format is {style!r}; choose {', '.join(FORMATS)}")
@@ -184,26 +184,25 @@ def chapters(
     )
     (item,) = library.collect(chapterer, [video], duration, trust).pick(name, video).items.values()
     opened = item.open()
-    if not transcript and opened.origin and (file := opened.origin.find()):
-        transcript = _readable(subtitles_beside(file))
+    file = opened.origin.find() if opened.origin and not transcript else None
+    spoken = _cues_beside(file) if file else transcript
     style = "json" if as_json else style.lower()
-    text = FORMATS[style](chapterer.chapters(opened, transcript, beam))
+    text = FORMATS[style](chapterer.chapters(opened, spoken, beam))
     print_utf8(text) if style == "vtt" else print(text)
 
 
-def _readable(subtitles: Path | None) -> Path | None:
+def _cues_beside(video: Path) -> list["Cue"]:
     """Subtitles that merely lie beside a video do not stop its chapters."""
-    from nlvl.data.subtitles import read_subtitles
+    from nlvl.data.subtitles import read_subtitles, subtitles_beside
 
-    if subtitles is None:
-        return None
+    if not (subtitles := subtitles_beside(video)):
+        return []
+    print(f"Reading {subtitles}", file=sys.stderr)
     try:
-        read_subtitles(subtitles)
+        return read_subtitles(subtitles)
     except InputError as error:
         print(f"Going on without subtitles: {error}", file=sys.stderr)
-        return None
-    print(f"Reading {subtitles}", file=sys.stderr)
-    return subtitles
+        return []
 
 
 def serve(

@@ -27,8 +27,10 @@ MAGNITUDE_FACTOR = 2.5
 # The pace is compared on videos of this many clips, and only if there were this many such training videos.
 FEWEST_CLIPS = 8
 FEWEST_PACES = 10
-# The pace vouches for a rate only if under this fraction of the training videos would pass at half that rate.
-PACE_ERRORS = 0.1
+# The pace tells a rate only if halving the rate multiplies it by this much. On most real footage it does not.
+TELLING_FACTOR = 1.5
+# A pace shows the training rate if it is within this fraction of the way to another rate's, on a log scale.
+PACE_TOLERANCE = 0.4
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,13 @@ def _pace(features: np.ndarray) -> float:
 
 
 def _telling_paces(videos: Sequence[np.ndarray]) -> tuple[float, float] | None:
-    """The paces nearer to the training rate's than to those of half or twice that rate. None if they overlap."""
+    """The range of paces that videos at half or twice the training rate seldom reach, if there is one."""
     videos = [features for features in videos if len(features) >= FEWEST_CLIPS]
     if len(videos) < FEWEST_PACES:
         return None
     usual = float(np.median([_pace(features) for features in videos]))
-    halved = np.array([_pace(features[::2]) for features in videos])
-    highest = float(np.sqrt(usual * np.median(halved)))
-    if not usual or np.mean(halved <= highest) >= PACE_ERRORS:
+    halved = float(np.median([_pace(features[::2]) for features in videos]))
+    if not usual or halved < TELLING_FACTOR * usual:
         return None
-    return usual**2 / highest, highest
+    slack = (halved / usual) ** PACE_TOLERANCE
+    return usual / slack, usual * slack

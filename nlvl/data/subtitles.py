@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from feature_extraction.errors import InputError
+from feature_extraction.errors import InputError, some
 from feature_extraction.files import read_text
-from feature_extraction.names import Names, without_suffix
+from feature_extraction.names import Names, bare_name, path_parts, without_suffix
 from nlvl.data.telemetry import is_telemetry
 from nlvl.data.times import parse_seconds
 
@@ -185,4 +185,17 @@ def transcripts_in(folder: Path, videos: Iterable[str]) -> dict[str, list[Cue]]:
     found = {video: names.matches(video) for video in videos}
     if unclear := next((video for video, matches in found.items() if len(matches) > 1), None):
         raise InputError(f"{folder}: the transcript of {unclear} could be {' or '.join(found[unclear])}")
-    return {video: read_subtitles(files[matches[0]]) for video, matches in found.items() if matches}
+    claims: dict[str, list[str]] = {}
+    for video, matches in found.items():
+        if matches:
+            claims.setdefault(matches[0], []).append(video)
+    return {video: read_subtitles(files[name]) for name, own in claims.items() for video in _owners(name, own, folder)}
+
+
+def _owners(transcript: str, videos: list[str], folder: Path) -> list[str]:
+    """Of the videos whose ids match one transcript, those that it belongs to: c.vtt is not both day1/c and day2/c."""
+    if len(set(map(bare_name, videos))) == 1:
+        return videos
+    if owners := [video for video in videos if len(path_parts(video)) <= len(path_parts(transcript))]:
+        return owners
+    raise InputError(f"{folder}: the transcript {transcript} could be that of {some(videos)}; put it in its folder")

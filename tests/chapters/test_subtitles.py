@@ -5,7 +5,7 @@ import pytest
 
 from feature_extraction.errors import InputError
 from nlvl.data.steps import hide_markers, markers
-from nlvl.data.subtitles import Cue, read_subtitles, subtitles_beside
+from nlvl.data.subtitles import Cue, read_subtitles, subtitles_beside, transcripts_in
 
 CUES = [Cue(1.5, 4, "Cut the onion & fry it"), Cue(65, 70.25, "2"), Cue(71, 72, "Serve")]
 SRT = "1\n00:00:01,500 --> 00:00:04,000\nCut the onion\n& fry it\n\n2\n00:01:05,000 --> 00:01:10,250\n2\n\n3\n00:01:11,000 --> 00:01:12,000\nServe\n"  # noqa: E501
@@ -175,3 +175,11 @@ def test_markers_are_found_in_any_wording_and_then_hidden():
     cues = [Cue(at, at + 1, text) for at, text in enumerate(said)]
     assert [(marker.number, int(marker.time)) for marker in markers(cues)] == [(1, 0), (2, 1), (3, 2), (4, 3), (5, 4)]
     assert [cue.text for cue in hide_markers(cues)] == ["cut", "now", "fry", "wait", "a footstep 6"]
+
+
+def test_a_transcript_is_not_given_to_its_videos_namesake(tmp_path):
+    (tmp_path / "c.srt").write_text(SRT)
+    assert transcripts_in(tmp_path, ["videos/c.mp4"]) == {"videos/c.mp4": CUES}
+    assert transcripts_in(tmp_path, ["c.mp4", "day2/c.mp4"]) == {"c.mp4": CUES}
+    with pytest.raises(InputError, match="could be that of day1/c, day2/c"):
+        transcripts_in(tmp_path, ["day1/c", "day2/c"])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -66,3 +68,13 @@ def test_i3d_loads_the_public_layout_and_nothing_else(wide, tmp_path):
     torch.save({"weights": Trap()}, tmp_path / "trap.pt")
     with pytest.raises(InputError, match="not the weights"):
         encode_clips(wide, build_encoder("i3d", Options(str(tmp_path / "trap.pt"))), np.array([0]))
+
+
+def test_i3d_sees_most_of_a_large_picture_unless_its_store_began_otherwise(tmp_path):
+    picture = np.zeros((1, 720, 720, 3), np.uint8)
+    picture[:, :180] = 255
+    (frame,) = VideoFile(write(tmp_path / "large.mp4", picture)).frames(np.zeros(1))
+    (tmp_path / "rgb.pt").touch()
+    encoder = build_encoder("i3d", Options(str(tmp_path / "rgb.pt")))
+    assert (encoder_of(encoder.provenance).prepare(frame)[:, 0, 0] > 127).sum() == 48
+    assert encoder_of(replace(encoder.provenance, preprocessing={"frames": 24})).prepare(frame).max() < 10
