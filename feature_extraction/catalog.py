@@ -63,12 +63,15 @@ class Catalog:
         return features, changes
 
     def read_new_shards(self) -> None:
+        reported = self.unreadable
+        self.unreadable = set()
         for shard in sorted(set(shard_names(self.folder)) - self.shards):
             try:
                 provenance, contents = read_contents(self.folder / shard)
             except DamageError as error:
                 self.unreadable.add(shard)
-                self.faults.append(f"{error}, and its videos are missing; `nlvl extract` encodes them again")
+                if shard not in reported:
+                    self.faults.append(f"{error}, and its videos are missing; `nlvl extract` encodes them again")
                 continue
             if self.provenance not in (None, provenance):
                 raise InputError(f"{self.folder / shard}: made by {provenance}, but the store by {self.provenance}")
@@ -131,7 +134,7 @@ class Catalog:
             "format": FORMAT,
             "home": str(self.folder.resolve()),
             "provenance": asdict(self.provenance),
-            "shards": sorted(self.shards | self.unreadable),
+            "shards": sorted(self.shards),
             "unreadable": sorted(self.unreadable),
             "addresses": {key: list(address) for key, address in self.addresses.items()},
             "locations": sorted(map(list, self.locations)),

@@ -95,26 +95,40 @@ class _Look:
         self._key_at = {location.file: location.key for location in seen}
         self._key_at_target = {os.path.realpath(location.file): location.key for location in seen}
         self._keys = {location.key for location in seen}
-        self._stamped_keys = {(location.stamp, location.key) for location in seen}
+        self._seen = seen
 
     def spared(self, together: list[Location]) -> list[Location]:
         """Of the locations under one root, those to keep."""
         root = together[0].root
         if not root:
             return together
+        renamed = self._renamed(together) if _is_missing(root) else None
+        together = renamed or together
         others = [location for location in together if self._key_at.get(location.file) != location.key]
-        # A folder that was renamed keeps its stamp.
-        recognized = any((location.stamp, location.key) in self._stamped_keys for location in together)
-        if recognized and _is_missing(root):
-            return []
-        if not (recognized or len(others) < len(together) or self._is_plugged_in(root, together[0].stamp)):
-            return others
-        return [location for location in others if not self._contradicts(location)]
+        if renamed or len(others) < len(together) or self._is_plugged_in(root, together[0].stamp):
+            return [location for location in others if not self._contradicts(location)]
+        return others
+
+    def _renamed(self, together: list[Location]) -> list[Location] | None:
+        """The locations under their root's new path, if it was seen again: with its stamp, and half of its files."""
+        root = Path(together[0].root)
+        stamp = together[0].stamp
+        keys = {location.key for location in together}
+        # Format 2 kept no stamp, so there all the files must be found.
+        again = next((one for one in self._seen if one.key in keys and stamp in ("", one.stamp)), None)
+        if again is None or not all(is_under(location.file, [root]) for location in together):
+            return None
+        moved = [
+            one._replace(file=str(again.root / Path(one.file).relative_to(root)), root=again.root, stamp=again.stamp)
+            for one in together
+        ]
+        found = sum(one.key in self._keys or not _is_missing(one.file) for one in moved)
+        return moved if found >= (len(moved) / 2 if stamp else len(moved)) else None
 
     def _is_plugged_in(self, root: str, stamp: str) -> bool:
         """Whether the drive that held `root` is there, when none of its videos was seen again."""
         if not _is_missing(root):
-            return stamp_of(Path(root)) == stamp if stamp else bool(self._keys)
+            return stamp_of(Path(root)) == stamp if stamp else any(is_under(one, [Path(root)]) for one in self._key_at)
         # A folder was deleted, and not unplugged, if the folder above it is on the same drive and was listed.
         above = next(folder for folder in Path(root).parents if not _is_missing(str(folder)))
         return is_under(root, self._scanned) and _drive(stamp_of(above)) == _drive(stamp)

@@ -134,20 +134,19 @@ def forget(folder: Path, place: Path) -> list[str]:
 
 
 def prune(folder: Path) -> int:
-    """Erase the features that no name points to, and unreadable shards. Returns the number of videos erased."""
+    """Erase the features that no name points to. Returns the number of videos erased."""
     with editing(folder) as catalog:
         named = {location.key: location for location in catalog.locations}
         erased = catalog.addresses.keys() - named.keys()
         mixed = {catalog.addresses[key].shard for key in erased}
         catalog.addresses = {key: address for key, address in catalog.addresses.items() if key in named}
         _move_out_of(mixed, catalog, named)
-        unused = (catalog.shards | catalog.unreadable) - {address.shard for address in catalog.addresses.values()}
+        unused = catalog.shards - {address.shard for address in catalog.addresses.values()}
         # Saved first, the catalog names the shards as read. A kill cannot then bring their videos back.
         catalog.save()
         for shard in unused:
             (folder / shard).unlink(missing_ok=True)
         catalog.shards -= unused
-        catalog.unreadable = set()
     return len(erased)
 
 

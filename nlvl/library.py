@@ -149,7 +149,7 @@ def _collect_features(reader: Reader, path: Path, trust: bool) -> Collection:
     items = {name: Item(partial(open_stored, name), partial(key, name)) for name in sorted(stream.names())}
     if isinstance(stream, Store) and not features.faults:
         for shard in sorted(stream.catalog.unreadable):
-            log.warning("%s is damaged; once all videos are extracted again, --prune removes it", path / shard)
+            log.warning("%s is damaged; delete it once its videos have been extracted again", path / shard)
     return Collection(items, features.names[0], features.faults)
 
 

@@ -10,7 +10,9 @@ from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.files import is_key, read_text, write_text
 from feature_extraction.names import bare_name
-from nlvl.data.records import Span, parse_json
+from nlvl.data.annotations import read_annotations
+from nlvl.data.records import Span, by_video, parse_json
+from nlvl.data.tables import TableOptions
 
 DATA_FILE = "data.json"
 
@@ -60,24 +62,31 @@ class DataRecord:
     def _followed(self, run: Path) -> Self:
         was = Path(self.files["train"])
         now = after_move(was, run)
+        if now != was and not self._holds_training_videos(now):
+            now = was
         # What the two paths end in is what lay within the folder that was moved.
         while was != now and was.name == now.name:
             was = was.parent
             now = now.parent
 
         def follow(path: str) -> str:
-            if was != now and not Path(path).exists() and Path(path).is_relative_to(was):
-                return str(now / Path(path).relative_to(was))
-            return str(after_move(Path(path), run))
+            moved = not Path(path).exists() and Path(path).is_relative_to(was)
+            return str(now / Path(path).relative_to(was)) if moved else path
 
         return replace(
             self,
             root=follow(self.root),
-            features=[follow(path) for path in self.features],
+            features=[str(after_move(Path(follow(path)), run)) for path in self.features],
             files={split: follow(path) for split, path in self.files.items()},
             transcripts=self.transcripts and follow(self.transcripts),
             video_folder=follow(self.video_folder or self.root),
         )
+
+    def _holds_training_videos(self, file: Path) -> bool:
+        try:
+            return set(self.videos["train"]) <= by_video(read_annotations(file, TableOptions(**self.table))).keys()
+        except InputError:
+            return False
 
 
 def after_move(path: Path, run: Path) -> Path:

@@ -127,6 +127,8 @@ class Request:
     ) -> Evaluation:
         settings = self.model.settings
         name = f"{settings.name} (blind)" if getattr(settings, "blind", False) else settings.name
+        if self.model.shape.zero_shot_only:
+            name = "zero-shot"
         task = self.model.network.task
         more.setdefault("predictions", self.path())
         more.update(stem=self.stem.name, trained_videos=self.trained_videos)

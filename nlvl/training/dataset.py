@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from feature_extraction.errors import InputError
+from feature_extraction.errors import InputError, some
 from feature_extraction.features import Features
 from feature_extraction.files import content_key
 from feature_extraction.folders import Scan
@@ -65,6 +65,11 @@ def load_dataset(config: DatasetConfig, earlier: DataRecord | None = None) -> Da
     extract_missing(config, videos, unextracted)
     if unextracted:
         features, found = _inspect_splits(rows, config, videos)
+    if unsettled := [name for own in found.values() for name in own.unextracted]:
+        raise InputError(
+            f"{config.video_folder}: {some(unsettled)} changed while being extracted, or the annotations' name means "
+            f"another video of {features}; let the file be finished, or name it with its folder and suffix"
+        )
     assert features and found["train"].width
     _log_problems(found)
 

@@ -60,7 +60,9 @@ def complete(
     splits = Splits(dict(separated), left_out=len(found["train"].rows) - len(separated["train"]))
     barred = () if config.splits_share_videos else met
     if "val" in splits.rows:
-        splits.rows["val"] = [row for row in splits.rows["val"] if row.video not in barred]
+        if known := {row.video for row in splits.rows["val"]} & set(barred):
+            log.warning("Leaving %d video(s) out of val, since the earlier run was trained on them", len(known))
+        splits.rows["val"] = [row for row in splits.rows["val"] if row.video not in known]
         if len(splits.rows["val"]) < len(found["val"].rows):
             splits.partial.add("val")
     for split in ("test", "val"):

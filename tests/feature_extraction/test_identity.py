@@ -188,6 +188,15 @@ def test_a_renamed_folder_and_a_store_that_moved_with_its_videos_are_followed(pu
     assert held(moved / "store") == {"a.mp4": 1}
 
 
+def test_one_file_of_a_renamed_folder_leads_to_the_others(put, sync, tmp_path):
+    put("videos/a.mp4", 1)
+    put("videos/b.mp4", 2)
+    sync("videos")
+    (tmp_path / "videos").rename(tmp_path / "films")
+    assert sync("films/a.mp4").gone == []
+    assert Features(tmp_path / "store").file("b") == tmp_path / "films/b.mp4"
+
+
 def test_pruning_a_shard_of_several_videos_keeps_the_others(tmp_path):
     made = Provenance("mine", 1.0)
     write_shard(tmp_path, made, [("a", np.ones((1, 2)), 1.0), ("b", np.ones((2, 2)), 2.0)])

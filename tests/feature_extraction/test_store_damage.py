@@ -119,7 +119,11 @@ def test_a_store_of_format_2_is_searched_unchanged_and_mended_by_extract(nlvl, l
     (folder / "film.mp4").rename(folder / "renamed.mp4")
     assert nlvl("extract", folder, "--out", store, "--prune", "--json").json["encoded"] == ["other.mp4"]
     assert list(Store(store).names()) == ["other.mp4", "renamed.mp4"]
-    assert (film.read_bytes(), other.exists()) == (content[film], False)
+    assert film.read_bytes() == content[film]
+    mended = locate(store)
+    assert (mended.code, f"{other} is damaged; delete it" in mended.err) == (0, True)
+    other.unlink()
+    assert locate(store).err == ""
     zero(film)
     with pytest.raises(DamageError):
         Features(store).read("renamed")
@@ -188,6 +192,14 @@ def test_a_bad_video_is_skipped_whatever_its_name(nlvl, locate, library):
     assert (in_folder.code, in_store.code) == (1, 0)
     assert in_folder.json == in_store.json
     assert in_store.json[0]["moments"][0]["offline"] is False
+
+
+def test_another_data_set_beside_a_run_is_not_taken_for_its_own(nlvl, train, make_set, tmp_path):
+    root = make_set({"train": [("a", 1, 5, "it")], "test": [("t", 1, 5, "it")]})
+    train(root, tmp_path / "runs" / "first", "model=vslbase")
+    (root / "train.csv").write_text((root / "train.csv").read_text().replace("a,1", "b,1"))
+    root.rename(tmp_path / "runs" / "set")
+    assert "test split is not there" in nlvl("evaluate", tmp_path / "runs" / "first").err
 
 
 def test_a_run_that_moved_with_its_data_still_evaluates(nlvl, train, shapes, tmp_path):
