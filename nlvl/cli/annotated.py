@@ -141,6 +141,8 @@ def check(
     from nlvl.data.check_files import check_files
 
     total, problems = check_files(annotations, features or (), seconds_per_row, videos, table_options(columns, fps))
+    if not (features or videos or any(path.is_dir() for path in annotations)):
+        print("Only the annotations were checked. Name their folder, --videos or --features too.", file=sys.stderr)
     counts = Counter(problem.kind for problem in problems)
     if as_json:
         print_json({"total": total, "counts": counts, "problems": [asdict(problem) for problem in problems]})
