@@ -14,8 +14,12 @@ from nlvl.data.records import Annotation
 # With less than this, validation cannot show a gain, and nothing is trained.
 FEWEST_QUERIES = 15
 FEWEST_VIDEOS = 3
-# Student's t at 97.5%, one-sided, is within 5% of this polynomial in 1 / degrees of freedom, from two degrees up.
-T_COEFFICIENTS = (1.96, 2.4, 4.0)
+# A gain must exceed one standard error on a large validation split. On a small one the error is itself uncertain, and
+# the best of several validations is luckier, so it takes 1 + FEW_QUERIES / queries + FEW_VIDEOS / (videos - 1)^2.
+FEW_QUERIES = 25
+FEW_VIDEOS = 10
+# The gain must also be more than that of its best few queries.
+LUCKY_QUERIES = 2
 
 
 def too_little_to_judge(val: Sequence[Annotation]) -> str | None:
@@ -31,7 +35,7 @@ def too_little_to_judge(val: Sequence[Annotation]) -> str | None:
 
 
 def gain_needed(gains: np.ndarray, videos: Sequence[str]) -> float:
-    """The mean gain that chance would reach in one case of forty: a paired t-test.
+    """The mean gain that tells a better model from a lucky one.
 
     Args:
         gains: For each validation query, the trained model's IoU less the starting model's.
@@ -39,11 +43,12 @@ def gain_needed(gains: np.ndarray, videos: Sequence[str]) -> float:
     """
     _, video_of = np.unique(videos, return_inverse=True)
     deviations = gains - gains.mean()
-    return max(_margin(deviations, len(gains)), _margin(np.bincount(video_of, deviations), len(gains)))
+    by_video = np.bincount(video_of, deviations)
+    error = max(_standard_error(deviations, len(gains)), _standard_error(by_video, len(gains)))
+    errors = 1 + FEW_QUERIES / len(gains) + FEW_VIDEOS / (len(by_video) - 1) ** 2
+    return max(errors * error, float(np.sort(gains)[-LUCKY_QUERIES:].sum()) / len(gains))
 
 
-def _margin(deviations: np.ndarray, queries: int) -> float:
-    """From the deviations of independent groups of queries, each summed over its group."""
-    freedom = len(deviations) - 1
-    standard_error = math.sqrt(deviations @ deviations * len(deviations) / freedom) / queries
-    return standard_error * float(np.polynomial.polynomial.polyval(1 / freedom, T_COEFFICIENTS))
+def _standard_error(deviations: np.ndarray, queries: int) -> float:
+    """Of the mean over `queries`, from the deviations of independent groups of them, each summed over its group."""
+    return math.sqrt(deviations @ deviations * len(deviations) / (len(deviations) - 1)) / queries

@@ -132,6 +132,8 @@ def test_luck_rarely_passes_for_a_gain():
     lucky = np.r_[90.0, 90.0, np.zeros(18)]
     steady = 20 + rng.normal(size=20) * 10
     assert lucky.mean() < gain_needed(lucky, videos)
+    many = np.r_[lucky, np.zeros(300)]
+    assert many.mean() <= gain_needed(many, np.arange(len(many)))
     assert steady.mean() > gain_needed(steady, videos)
     chance = 20 * (rng.normal(size=(1000, 4)).repeat(5, axis=1) + rng.normal(size=(1000, 20)))
     assert np.mean([gains.mean() > gain_needed(gains, videos) for gains in chance]) < 0.04
