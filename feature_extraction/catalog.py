@@ -17,13 +17,12 @@ import numpy as np
 from filelock import FileLock
 
 from feature_extraction.errors import DamageError, InputError
-from feature_extraction.files import atomic
+from feature_extraction.files import LOCK_FILE, atomic
 from feature_extraction.locations import Location
 from feature_extraction.provenance import Provenance
 from feature_extraction.shards import FORMAT, Address, read_contents, read_entry, shard_names
 
 CATALOG_FILE = "catalog.json.gz"
-LOCK_FILE = ".lock"
 
 
 class Catalog:

@@ -13,7 +13,7 @@ from feature_extraction.errors import InputError, VideoError, some
 from feature_extraction.files import content_key
 from feature_extraction.locations import Origin, is_under
 from feature_extraction.names import Names
-from feature_extraction.released import ARRAY_SUFFIXES, ArrayFolder, HDF5File, read_array
+from feature_extraction.released import ARRAY_SUFFIXES, ArrayFolder, HDF5File, is_array_file, read_array
 from feature_extraction.store import Provenance, Store, is_store
 
 
@@ -75,7 +75,7 @@ def read_rows(source: np.ndarray | str | Path) -> np.ndarray:
     """One video's rows, from an array or a file."""
     if not isinstance(source, str | Path):
         return _checked(partial(np.asarray, source), "features")
-    if Path(source).suffix.lower() not in ARRAY_SUFFIXES:
+    if not is_array_file(source):
         raise InputError(f"{source}: expected a file of features ({', '.join(ARRAY_SUFFIXES)})")
     return _checked(partial(read_array, Path(source)), str(source))
 

@@ -19,6 +19,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # charset-normalizer's measure of garbled text, above which a file is taken to be in some other code page.
 MAX_CHAOS = 0.5
 PARTIAL = ".*.partial"
+LOCK_FILE = ".lock"
 # A file may change again within one tick of a coarse clock, so a younger one is always read.
 SETTLED_SECONDS = 3
 
@@ -26,6 +27,18 @@ SETTLED_SECONDS = 3
 def require_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
+
+
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path}: exists already; choose another name")
+
+
+def is_unused(path: Path) -> bool:
+    """Whether nothing is there, or no more than a writer leaves that was killed before its first file."""
+    if not path.is_dir():
+        return not path.exists()
+    return all(entry.name == LOCK_FILE or entry.match(PARTIAL) for entry in path.iterdir())
 
 
 def read_text(path: Path) -> str:

@@ -14,6 +14,11 @@ from feature_extraction.errors import InputError, VideoError, some
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth")
 
 
+def is_array_file(path: str | Path) -> bool:
+    """Whether it is named as a file of one video's features."""
+    return Path(path).suffix.lower() in ARRAY_SUFFIXES
+
+
 def _features_of(entries: Mapping[str, Any], where: str) -> Any:
     """The entry of an archive or group that holds the rows: `features`, or else the only matrix."""
     if "features" in entries:

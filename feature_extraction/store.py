@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from feature_extraction.catalog import CATALOG_FILE, LOCK_FILE, Catalog, editing, locked
+from feature_extraction.catalog import CATALOG_FILE, Catalog, editing, locked
 from feature_extraction.errors import DamageError, InputError
-from feature_extraction.files import PARTIAL, atomic, is_key
+from feature_extraction.files import atomic, is_key
 from feature_extraction.locations import Location, Origin, distinct_names, is_under, whole_path
 from feature_extraction.provenance import Provenance
 from feature_extraction.shards import SHARDS, Entry, new_shard_name, read_provenance, shard_bytes, shard_names
@@ -21,7 +21,6 @@ __all__ = [
     "add_entries",
     "forget",
     "is_store",
-    "is_unused",
     "provenance_of",
     "prune",
     "require_same",
@@ -84,13 +83,6 @@ class Store:
 
 def is_store(path: Path) -> bool:
     return (path / CATALOG_FILE).is_file() or any(shard_names(path))
-
-
-def is_unused(path: Path) -> bool:
-    """Whether nothing is there, or no more than a writer leaves that was killed before its first video."""
-    if not path.is_dir():
-        return not path.exists()
-    return all(entry.name == LOCK_FILE or entry.match(PARTIAL) for entry in path.iterdir())
 
 
 def provenance_of(folder: Path) -> Provenance | None:

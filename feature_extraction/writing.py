@@ -12,7 +12,7 @@ from av.container import InputContainer, OutputContainer
 from feature_extraction.canvas import Canvas, ColourTags
 from feature_extraction.containers import format_name, open_video, read_packets
 from feature_extraction.errors import InputError
-from feature_extraction.files import atomic
+from feature_extraction.files import atomic, require_new
 from feature_extraction.frames import orientation
 from feature_extraction.sound import SOUND_RATE, read_sound, sound_track
 from feature_extraction.video import VideoFile
@@ -35,8 +35,7 @@ BROWSER_START_SECONDS = 0.1
 def check_target(path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"{path}: a video is written as one of {', '.join(FORMATS)}")
-    if path.exists():
-        raise InputError(f"{path}: exists already; choose another name")
+    require_new(path)
 
 
 def plays_in_browsers(path: Path) -> str | None:

@@ -16,7 +16,7 @@ from feature_extraction.features import Features
 from feature_extraction.files import video_key
 from feature_extraction.folders import find_videos, scan_folder
 from feature_extraction.names import Names
-from feature_extraction.released import ARRAY_SUFFIXES
+from feature_extraction.released import is_array_file
 from feature_extraction.sources import Source
 from feature_extraction.store import Store, is_store
 from feature_extraction.video import open_video
@@ -105,9 +105,9 @@ def require_searchable(paths: Sequence[Path], zero_shot: bool) -> None:
             raise InputError(f"{path}: holds no videos and no features")
         if is_set and len(paths) > 1:
             raise InputError(f"{path}: holds no video files; a store or a set of features is searched on its own")
-        if zero_shot and (is_set or _is_array(path)) and not is_store(path):
+        if zero_shot and (is_set or is_array_file(path)) and not is_store(path):
             raise InputError(f"{path}: is no video, folder of videos or store; other features need --model RUN")
-        if len(paths) == 1 and not (is_set or _is_array(path) or path.is_dir()):
+        if len(paths) == 1 and not (is_set or is_array_file(path) or path.is_dir()):
             with open_video(path):
                 pass
 
@@ -118,17 +118,13 @@ def collect(reader: Reader, paths: Sequence[Path], duration: float | None = None
         return _collect_features(reader, paths[0], trust)
     scan = find_videos(paths)
     scan.report_omissions()
-    if duration and sum(map(_is_array, scan.files.values())) > 1:
+    if duration and sum(map(is_array_file, scan.files.values())) > 1:
         raise InputError("--duration is the length of one video; name one file of features")
     items = {}
     for name, file in scan.files.items():
-        opener = partial(reader.encode, file, duration, trust) if _is_array(file) else partial(reader.open, file)
+        opener = partial(reader.encode, file, duration, trust) if is_array_file(file) else partial(reader.open, file)
         items[name] = Item(opener, partial(video_key, file))
     return Collection(items, scan.names, list(scan.unreadable.values()))
-
-
-def _is_array(path: Path) -> bool:
-    return path.suffix.lower() in ARRAY_SUFFIXES
 
 
 def _collect_features(reader: Reader, path: Path, trust: bool) -> Collection:

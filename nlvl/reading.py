@@ -11,7 +11,7 @@ import torch
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import InputError, VideoError
 from feature_extraction.features import Features, read_rows
-from feature_extraction.released import ARRAY_SUFFIXES
+from feature_extraction.released import is_array_file
 from feature_extraction.sources import CachedVideo, HeldRows, Source, Watcher
 from feature_extraction.timeline import Grid
 from nlvl.data.check import durations_conflict
@@ -137,4 +137,4 @@ class Reader:
 
 
 def _is_video_file(given: object) -> bool:
-    return isinstance(given, str | Path) and Path(given).suffix.lower() not in ARRAY_SUFFIXES
+    return isinstance(given, str | Path) and not is_array_file(given)

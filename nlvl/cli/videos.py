@@ -76,7 +76,7 @@ def locate(
     as_json: Json = False,
 ) -> None:
     """Find where sentences happen. Exits with 1 if a video of a folder could not be read."""
-    from feature_extraction.files import read_text
+    from feature_extraction.files import read_text, require_new
     from feature_extraction.writing import check_target
     from nlvl.data.records import query_fault
 
@@ -96,8 +96,7 @@ def locate(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{plot}: a plot is written as .png, .svg or .pdf")
     for target in (plots := _numbered(plot, len(asked), 1)).values():
-        if target.exists():
-            raise InputError(f"{target}: exists already; choose another name")
+        require_new(target)
     from nlvl import library
 
     library.require_searchable(paths, zero_shot=not model)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
+from feature_extraction.files import is_unused
 from feature_extraction.folders import scan_folder
-from feature_extraction.store import is_store, is_unused
+from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
 from nlvl.data.check import Inspection, Problem, inspect
 from nlvl.data.leaks import discount_fillers, shared_videos

@@ -8,8 +8,9 @@ from feature_extraction.encoders import choose_encoder
 from feature_extraction.encoders.protocol import Options
 from feature_extraction.errors import InputError
 from feature_extraction.extract import extract
+from feature_extraction.files import is_unused
 from feature_extraction.folders import Scan, scan_folder
-from feature_extraction.store import is_store, is_unused
+from feature_extraction.store import is_store
 from nlvl.training.config import DatasetConfig
 
 log = logging.getLogger(__name__)

@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from feature_extraction.errors import InputError
-from feature_extraction.files import PARTIAL, read_text, write_text
+from feature_extraction.files import LOCK_FILE, PARTIAL, is_unused, read_text, write_text
 from nlvl.runs import MODEL_FILE
 from nlvl.training.config import Config, DatasetConfig
 
-SETTINGS_FILE, LOCK_FILE, KEY_FILE = "settings.yaml", ".lock", ".data-key"
+SETTINGS_FILE, KEY_FILE = "settings.yaml", ".data-key"
 CHECKPOINT_FILE, SUMMARY_FILE = "checkpoint.ckpt", "summary.json"
 HEADING = "# Repeat this run with: nlvl train --config-dir THIS_FOLDER --config-name settings\n"
 # Settings that leave the weights as they are, and so may change between a run and its resumption.
@@ -53,9 +53,7 @@ def require_free(folder: Path, config: Config) -> None:
     if _has_work(folder) and not _is_same_run(folder, config):
         state = "a finished" if (folder / MODEL_FILE).exists() else "an unfinished"
         raise InputError(f"{folder}: holds {state} run with other settings; choose another run_dir")
-    if not folder.exists() or _is_ours(folder / SETTINGS_FILE):
-        return
-    if folder.is_file() or any(entry.name != LOCK_FILE and not entry.match(PARTIAL) for entry in folder.iterdir()):
+    if not (_is_ours(folder / SETTINGS_FILE) or is_unused(folder)):
         raise InputError(f"{folder}: is not an empty folder; choose another run_dir")
 
 
