@@ -34,6 +34,7 @@ class Recipe(ABC):
         self.lengths = [model.shape.grid.rows(data.row_counts[row.video], row.duration or 0) for row, *_ in self.videos]
         self.device = model.device
         self.start: Model | None = None  # a model that training has to beat, or else leave in place
+        self._changes: dict[str, np.ndarray | None] = {}  # by video; a store reads the features too to verify them
 
     @staticmethod
     @abstractmethod
@@ -93,7 +94,9 @@ class Recipe(ABC):
             self.rows(row)
 
     def video(self, row: Annotation) -> Video:
-        return Video(self.rows(row), row.duration or 0, self.data.features.changes(row.video))
+        if row.video not in self._changes:
+            self._changes[row.video] = self.data.features.changes(row.video)
+        return Video(self.rows(row), row.duration or 0, self._changes[row.video])
 
     @staticmethod
     def positions(row: Annotation, length: int) -> np.ndarray:
