@@ -68,7 +68,7 @@ def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extr
             key = video_key(path)
             root = scan.roots[path]
             seen.append(Location(known_as.get(str(path), name), key, str(path), str(root), stamp(root)))
-            found = checksums[key] if key in checksums else verified(catalog, key, path)
+            found = checksums[key] if key in checksums else _verified(catalog, key, path)
             if found is None:
                 entry = _encode(seen[-1], encoder)
                 add_entries(out, encoder.provenance, [entry])
@@ -84,7 +84,7 @@ def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extr
     return result
 
 
-def verified(catalog: Catalog, key: str, path: Path) -> int | None:
+def _verified(catalog: Catalog, key: str, path: Path) -> int | None:
     """The checksum of the stored features of the video at `path`. None if it has to be encoded."""
     if (address := catalog.addresses.get(key)) is None:
         return None

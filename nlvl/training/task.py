@@ -110,13 +110,13 @@ class Task(pl.LightningModule):
         """One step scores the whole split, through the same code as `nlvl evaluate`."""
         if not self.trainer.sanity_checking:
             self._check_losses()
-            self._validate(self.current_epoch + 1)
+            self._validate()
             for name, value in self.progress.curve[-1].items():
                 if name not in ("epoch", "time", "queries_per_s"):
                     self.log(f"val/{name}", value, prog_bar=name == self.recipe.metric, batch_size=1)
             self._resumed = time.perf_counter()
 
-    def _validate(self, epoch: int) -> None:
+    def _validate(self) -> None:
         """Each video goes to one device, so each query is scored exactly once."""
         recipe, progress, began = self.recipe, self.progress, time.perf_counter()
         videos = list(by_video(recipe.data.val).values())[self.schedule.rank :: self.schedule.devices]
@@ -124,7 +124,7 @@ class Task(pl.LightningModule):
             predictions = gather(recipe.predict([row for rows in videos for row in rows]))
         values = recipe.score(predictions)
         rate = len(recipe.data.val) / (time.perf_counter() - began)
-        progress.curve.append({"epoch": epoch, "time": time.time(), "queries_per_s": rate, **values})
+        progress.curve.append({"epoch": self.current_epoch + 1, "time": time.time(), "queries_per_s": rate, **values})
         if self.select and values[recipe.metric] >= progress.to_beat:
             progress.chosen, progress.to_beat = progress.curve[-1], values[recipe.metric]
             progress.best = [tensor.detach().clone() for tensor in self._changing()]
