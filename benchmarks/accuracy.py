@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.tables import METRICS, cell, table, train
 from feature_extraction.files import write_text
 from nlvl.evaluation import evaluate
-from nlvl.runs import MODEL_FILE
+from nlvl.inference.model_folder import MODEL_FILE
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SETS = ("cooking", "charades-clip")

@@ -13,10 +13,10 @@ from benchmarks.spoken_steps import VIDEOS, write_spoken_steps
 from benchmarks.tables import SEEDS, scores_table, trained
 from feature_extraction import timeline
 from feature_extraction.features import Features
-from nlvl.chaptering import Chapterer
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation, by_video
 from nlvl.evaluation import evaluate
+from nlvl.inference.chapterer import Chapterer
 from nlvl.scoring.boundaries import even_split, score_starts
 from nlvl.scoring.metrics import metric_label
 
@@ -25,7 +25,8 @@ def over_seeds(root: Path, runs: Path, name: str, split: str, *overrides: str) -
     results = [evaluate(trained(root, runs / f"{name}{seed}", *overrides, f"seed={seed}"), split) for seed in SEEDS]
     systems = {results[0].model: [result.scores.values for result in results]}
     systems |= {
-        results[0].title(other): [result.beside[other].values for result in results] for other in results[0].beside
+        results[0].title(other): [result.baselines[other].values for result in results]
+        for other in results[0].baselines
     }
     print(
         scores_table(f"`{root.name}`, {split}", systems, {key: metric_label(key) for key in results[0].scores.values})
@@ -33,7 +34,7 @@ def over_seeds(root: Path, runs: Path, name: str, split: str, *overrides: str) -
     print(
         "95% intervals:",
         [result.scores.intervals for result in results],
-        {key: one.intervals for key, one in results[0].beside.items()},
+        {key: one.intervals for key, one in results[0].baselines.items()},
     )
     print([result.remarks()[:1] for result in results])
 

@@ -53,7 +53,7 @@ def measure(path: Path, name: str = "siglip2") -> dict[str, float]:
     processor = kind.from_pretrained(folder)
     encode_clips(VideoFile(path), encoder, np.array([0]))
     began = time.perf_counter()
-    rows = encode_clips(video := VideoFile(path), encoder).rows
+    rows = encode_clips(video := VideoFile(path), encoder).features
     ours, frames = time.perf_counter() - began, len(rows) * encoder.frames
     times = (np.arange(frames) + 0.5) * video.duration / frames
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.timing import timed
-from nlvl.localizer import Localizer
+from nlvl.inference.localizer import Localizer
 
 
 def main(video: str, *queries: str) -> None:

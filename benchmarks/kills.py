@@ -16,8 +16,8 @@ import torch
 
 from benchmarks.timing import NLVL
 from feature_extraction.store import SHARDS, Store
-from nlvl.data.demo import write_demo
-from nlvl.runs import MODEL_FILE, WEIGHTS_FILE
+from nlvl.data.moving_shapes import write_demo
+from nlvl.inference.model_folder import MODEL_FILE, WEIGHTS_FILE
 from nlvl.training.folder import CHECKPOINT_FILE
 
 KILLS, VIDEOS = 20, {"train": 60, "val": 10, "test": 10}

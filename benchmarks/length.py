@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nlvl.localizer import Localizer
+from nlvl.inference.localizer import Localizer
 
 MINUTES = (10, 100, 600)
 

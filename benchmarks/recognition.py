@@ -27,7 +27,7 @@ def main(training: str, *others: str) -> None:
     videos = read_all(training)
     measured = videos[::2]
     held_out = videos[1::2]
-    chosen = timeline.even(len(measured), min(len(measured), VIDEOS_IN_SAMPLE))
+    chosen = timeline.evenly_spaced(len(measured), min(len(measured), VIDEOS_IN_SAMPLE))
     statistics = FeatureStatistics.measure([measured[at] for at in chosen])
     assert statistics
 

@@ -31,9 +31,9 @@ def measure(root: Path, name: str) -> dict[str, float]:
         times = np.array(
             [start + (end - start) * (np.arange(count) + 0.5) / count for row in rows for start, end in row.spans]
         )
-        chosen = timeline.to_rows(times.ravel(), source.count, source.duration).astype(int)
+        chosen = timeline.to_clips(times.ravel(), source.num_clips, source.duration).astype(int)
         stored = store and store.provenance == [encoder.provenance] and video in store
-        seen = store.read(video)[chosen] if store and stored else source.fetch(chosen).rows
+        seen = store.read(video)[chosen] if store and stored else source.fetch(chosen).features
         clips.append(seen.reshape(len(rows), count, -1).mean(axis=1))
         captions += [row.query for row in rows]
     text, vectors = TowerText(lambda: encoder), np.concatenate(clips)

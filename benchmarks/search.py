@@ -14,14 +14,14 @@ import numpy as np
 
 from benchmarks.tables import SEEDS, scores_table, trained
 from feature_extraction.features import Features
-from feature_extraction.sources import HeldRows
+from feature_extraction.sources import InMemoryFeatures
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation
 from nlvl.evaluation import evaluate, open_split
-from nlvl.evaluation.data import VideoSource, shuffled
-from nlvl.evaluation.spans import answers, first_inside
-from nlvl.localizer import Localizer
-from nlvl.results import Video
+from nlvl.evaluation.inputs import VideoSource, shuffled
+from nlvl.evaluation.localization import answers, first_inside
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.outputs import Video
 from nlvl.scoring.metrics import score
 from nlvl.search import LEARNED
 from nlvl.search.action_search import StoppingActionSearch
@@ -30,7 +30,7 @@ COLUMNS = {"miou": "mIoU", "r1@0.7": "R1@0.7", "clips": "clips seen", "probes": 
 
 
 @dataclass(frozen=True)
-class Previewed(HeldRows):
+class Previewed(InMemoryFeatures):
     cheap: np.ndarray | None = field(default=None, repr=False)
 
     def preview(self) -> np.ndarray | None:
@@ -64,7 +64,7 @@ def cooking(root: Path, runs: Path, split: str) -> None:
 
     def blank(row: Annotation) -> Video:
         video = video_of(row)
-        return Video(video.rows.mean(dim=0).expand_as(video.rows), video.duration)
+        return Video(video.features.mean(dim=0).expand_as(video.features), video.duration)
 
     controls = {
         f"`{policy}`, {name}": searched(localizer, rows, source, policy, 0.1)
@@ -87,12 +87,12 @@ def hour(root: Path) -> None:
     whole = Previewed(store.read("hour"), file.duration, store.changes("hour"), cheap=file.preview())
     assert whole.cheap is not None and whole.changes is not None
 
-    def on(source: HeldRows, policy: str, budget: float) -> list[dict[str, Any]]:
+    def on(source: InMemoryFeatures, policy: str, budget: float) -> list[dict[str, Any]]:
         return searched(localizer, rows, _by_id({"hour": source}), policy, budget)
 
     systems = {
         "all clips": on(whole, "uniform", 1),
-        "the preview alone": on(HeldRows(whole.cheap, whole.duration), "uniform", 1),
+        "the preview alone": on(InMemoryFeatures(whole.cheap, whole.duration), "uniform", 1),
         "`uniform`, 10%": on(whole, "uniform", 0.1),
         "`adaptive`, 10%, no preview": on(replace(whole, cheap=None), "adaptive", 0.1),
         "`adaptive`, 10%": on(whole, "adaptive", 0.1),
@@ -116,13 +116,13 @@ def _excerpts(
 ) -> tuple[list[Annotation], dict[str, Previewed]]:
     """For each query, a stretch of the hour that holds its moment at a random place."""
     assert whole.cheap is not None and whole.changes is not None
-    rng, rate, own, pieces = np.random.default_rng(0), whole.duration / whole.count, [], {}
+    rng, rate, own, pieces = np.random.default_rng(0), whole.duration / whole.num_clips, [], {}
     size = round(seconds / rate)
     for row in rows:
         ((start, end),) = row.spans
-        first = int(np.clip((start - rng.random() * max(0, seconds - (end - start))) / rate, 0, whole.count - size))
+        first = int(np.clip((start - rng.random() * max(0, seconds - (end - start))) / rate, 0, whole.num_clips - size))
         part, offset = slice(first, first + size), first * rate
-        pieces[row.qid] = Previewed(whole.rows[part], size * rate, whole.changes[part], cheap=whole.cheap[part])
+        pieces[row.qid] = Previewed(whole.features[part], size * rate, whole.changes[part], cheap=whole.cheap[part])
         own.append(replace(row, video=row.qid, spans=((start - offset, end - offset),), duration=size * rate))
     return own, pieces
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from feature_extraction.files import write_text
 from feature_extraction.store import Provenance, write_shard
-from feature_extraction.timeline import clock
+from feature_extraction.timeline import format_time
 
 OPENINGS = ("now we {}", "okay next {}", "it is time to {}", "then go and {}")
 ASIDES = ("keep going and {}", "you can {} gently", "I like to {} slowly", "just {} a little more")
@@ -30,7 +30,9 @@ def write_spoken_steps(root: Path, videos: dict[str, int]) -> None:
                 said = [f"Step {number}: {rng.choice(OPENINGS)}", *rng.choice(ASIDES, rng.integers(2, 14))]
                 spans.append([CUE_SECONDS * len(cues), CUE_SECONDS * (len(cues) + len(said))])
                 cues += [line.format(action) for line in said]
-            times = [f"{clock(CUE_SECONDS * at)} --> {clock(CUE_SECONDS * (at + 1))}" for at in range(len(cues))]
+            times = [
+                f"{format_time(CUE_SECONDS * at)} --> {format_time(CUE_SECONDS * (at + 1))}" for at in range(len(cues))
+            ]
             write_text(root / f"{video}.srt", "".join(f"{time}\n{text}\n\n" for time, text in zip(times, cues)))
             entries[video] = {"duration": spans[-1][1], "timestamps": spans, "sentences": actions}
             stored.append((video, rng.normal(size=(spans[-1][1] // 2, 16)).astype(np.float32), spans[-1][1]))

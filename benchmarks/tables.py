@@ -20,7 +20,7 @@ def train(data: Path, run: Path, overrides: Sequence[str], **options: Any) -> di
 
 
 def trained(data: Path, run: Path, *overrides: str) -> Path:
-    from nlvl.runs import MODEL_FILE
+    from nlvl.inference.model_folder import MODEL_FILE
 
     if not (run / MODEL_FILE).exists():
         train(data, run, overrides)

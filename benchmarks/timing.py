@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.tables import table
 from feature_extraction.files import write_text
 from feature_extraction.writing import write_video
-from nlvl.data.demo import FPS, draw_video, write_demo
+from nlvl.data.moving_shapes import FPS, draw_video, write_demo
 
 NLVL = [sys.executable, "-m", "nlvl"]
 QUERY = "the red square moves left"
@@ -81,7 +81,7 @@ def commands(root: Path) -> dict[str, str]:
 
 
 def python(root: Path) -> dict[str, str]:
-    from nlvl.localizer import Localizer
+    from nlvl.inference.localizer import Localizer
 
     localizer = Localizer.load(root / "run")
     video = localizer.encode(root / "film.mp4")

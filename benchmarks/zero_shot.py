@@ -13,15 +13,15 @@ import numpy as np
 
 from benchmarks.tables import SEEDS, scores_table, trained
 from feature_extraction import timeline
-from feature_extraction.extract import extract
+from feature_extraction.extraction import extract
 from feature_extraction.features import Features
 from feature_extraction.folders import find_videos
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation, by_video
-from nlvl.evaluation import evaluate, load_rows
-from nlvl.evaluation.data import VideoSource
-from nlvl.evaluation.spans import predict
-from nlvl.localizer import Localizer
+from nlvl.evaluation import evaluate, load_videos
+from nlvl.evaluation.inputs import VideoSource
+from nlvl.evaluation.localization import predict
+from nlvl.inference.localizer import Localizer
 from nlvl.scoring.metrics import auroc, score
 from nlvl.scoring.predictions import Moment
 from nlvl.training.calibrate import best_scores
@@ -34,7 +34,7 @@ def sliding_window(
     found = {}
     for row in rows:
         video = video_of(row)
-        similar = (video.rows @ localizer.model.text.tokens([row.query]).values[0, 0]).numpy()
+        similar = (video.features @ localizer.model.text.tokens([row.query]).values[0, 0]).numpy()
         size = min(len(similar), round(seconds / video.duration * len(similar)))
         firsts = [*range(0, len(similar) - size, max(1, size // 2)), len(similar) - size]
         first = firsts[np.argmax([similar[at : at + size].mean() for at in firsts])]
@@ -45,7 +45,7 @@ def sliding_window(
 
 def compare(localizer: Localizer, rows: list[Annotation], store: Path) -> dict[str, list[dict[str, Any]]]:
     localizer.model.text.preload([row.query for row in rows])
-    rows, video_of, _ = load_rows(localizer, rows, [store])
+    rows, video_of, _ = load_videos(localizer, rows, [store])
     uncut = predict(localizer, rows, lambda row: replace(video_of(row), changes=None))
     return {
         **{f"best {seconds} s window": [sliding_window(localizer, rows, video_of, seconds)] for seconds in (8, 16)},
@@ -56,7 +56,7 @@ def compare(localizer: Localizer, rows: list[Annotation], store: Path) -> dict[s
 
 def rejection(localizer: Localizer, rows: list[Annotation], store: Path) -> str:
     """Each video's own queries against those of every other video."""
-    rows, video_of, _ = load_rows(localizer, rows, [store])
+    rows, video_of, _ = load_videos(localizer, rows, [store])
     firsts = [group[0] for group in by_video(rows).values()]
     own, others = (
         best_scores(

@@ -19,12 +19,12 @@ T = TypeVar("T")
 
 
 class Clips(NamedTuple):
-    rows: np.ndarray  # (clips, feature width)
+    features: np.ndarray  # (clips, feature width)
     changes: np.ndarray  # (clips, cuts.STEPS): how much the picture changes at each step through the clip
 
 
 def clip_count(video: VideoFile, encoder: Encoder) -> int:
-    if (count := timeline.row_count(video.duration, encoder.provenance.seconds_per_row)) > MAX_ROWS:
+    if (count := timeline.num_clips_in(video.duration, encoder.provenance.seconds_per_row)) > MAX_ROWS:
         raise VideoError(f"{video.path}: would have {count} rows, over the limit of {MAX_ROWS}; use longer rows")
     return count
 
@@ -54,9 +54,9 @@ def _batches(video: VideoFile, encoder: Encoder, chosen: np.ndarray, count: int)
     order = np.argsort(places, kind="stable")
     frames = video.frames(timeline.to_seconds((chosen[:, None] + places[order]).ravel(), count, video.duration))
     shrunk, small = None, np.empty(0)
-    for first in range(0, len(chosen), encoder.batch):
+    for first in range(0, len(chosen), encoder.batch_size):
         pixels, changes = [], []
-        for _ in chosen[first : first + encoder.batch]:
+        for _ in chosen[first : first + encoder.batch_size]:
             seen, thumbnails = [], []
             for place, frame in zip(order, islice(frames, len(order))):
                 if place < encoder.frames:

@@ -24,7 +24,7 @@ def nearest(times: np.ndarray, changed: np.ndarray, duration: float) -> np.ndarr
     [4.375, 8.0]
     """
     steps = changed.ravel()
-    edges = np.rint(timeline.to_rows(times, len(steps), duration)).astype(int)
+    edges = np.rint(timeline.to_clips(times, len(steps), duration)).astype(int)
     near = (edges[..., None] + np.arange(-REACH, REACH)).clip(0, len(steps) - 1)
     sizes = steps[near]
     sharpest = np.take_along_axis(near, sizes.argmax(axis=-1)[..., None], axis=-1)[..., 0]

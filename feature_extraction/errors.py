@@ -15,10 +15,10 @@ class DamageError(VideoError):
     """Stored features are not as they were written. Encoding their video again mends that."""
 
 
-def some(names: Iterable[str], most: int = 20) -> str:
+def join_names(names: Iterable[str], most: int = 20) -> str:
     """Join names for a message.
 
-    >>> some("abcd", most=2)
+    >>> join_names("abcd", most=2)
     'a, b and 2 more'
     """
     names = list(names)

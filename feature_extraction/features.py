@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from feature_extraction import timeline
-from feature_extraction.errors import InputError, VideoError, some
+from feature_extraction.errors import InputError, VideoError, join_names
 from feature_extraction.files import content_key
 from feature_extraction.locations import Origin, is_under
 from feature_extraction.names import Names
@@ -40,7 +40,7 @@ def open_stream(path: Path) -> Stream:
     inside = sorted(entry for entry in path.iterdir() if entry.is_dir() or entry.suffix in (".h5", ".hdf5"))
     if len(inside) == 1 and inside[0].is_file():
         return HDF5File(inside[0])
-    hint = f"; name one or more of {some(map(str, inside))}" if inside else ""
+    hint = f"; name one or more of {join_names(map(str, inside))}" if inside else ""
     raise InputError(f"{path}: holds no {', '.join(ARRAY_SUFFIXES)} files and no store{hint}")
 
 
@@ -58,7 +58,7 @@ def _checked(read: Callable[[], np.ndarray], where: str) -> np.ndarray:
         return np.ascontiguousarray(array.reshape(len(array), -1), dtype=np.float32)
 
 
-def unit_rows(features: np.ndarray) -> np.ndarray:
+def l2_normalize(features: np.ndarray) -> np.ndarray:
     """Features (clips, dim) with each clip's scaled to unit length."""
     with np.errstate(over="ignore", invalid="ignore"):
         return features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-12)
@@ -68,10 +68,10 @@ def join_streams(parts: Sequence[np.ndarray], normalize: bool) -> np.ndarray:
     """One video's streams, each (clips, dim), side by side. With `normalize`, each is scaled to unit length first."""
     if not all(map(len, parts)):
         return min(parts, key=len)
-    return timeline.join([unit_rows(part) for part in parts] if normalize else parts)
+    return timeline.join([l2_normalize(part) for part in parts] if normalize else parts)
 
 
-def read_rows(source: np.ndarray | str | Path) -> np.ndarray:
+def read_features(source: np.ndarray | str | Path) -> np.ndarray:
     """One video's rows, from an array or a file."""
     if not isinstance(source, str | Path):
         return _checked(partial(np.asarray, source), "features")
@@ -176,7 +176,7 @@ class Features:
 
     def _hint(self, video: str) -> str:
         if len(several := max(self._matches(video), key=len)) > 1:
-            return f"; it could be {some(several)}, so name one"
+            return f"; it could be {join_names(several)}, so name one"
         if namesakes := [path for names in self.names if not names.matches(video) for path in names.namesakes(video)]:
-            return f", only for {some(namesakes, most=3)}"
+            return f", only for {join_names(namesakes, most=3)}"
         return "".join(f"; {fault}" for fault in self.faults[:1])

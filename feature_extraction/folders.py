@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from feature_extraction.names import VIDEO_SUFFIXES, Names, without_suffix
 from feature_extraction.released import ARRAY_SUFFIXES
 
@@ -48,14 +48,14 @@ class Scan:
         if not alike and len(self.files) <= MOST_FILES_TO_SUGGEST_FROM:
             stems = {without_suffix(Path(name).name): name for name in self.files}
             alike = [stems[stem] for stem in get_close_matches(without_suffix(Path(video).name), stems, n=1)]
-        hint = f"; there is {some(alike, most=3)}" if alike else ""
-        return f"no video in {some(map(str, self.folders))} is named {video}{hint}"
+        hint = f"; there is {join_names(alike, most=3)}" if alike else ""
+        return f"no video in {join_names(map(str, self.folders))} is named {video}{hint}"
 
     def report_omissions(self) -> None:
         if self.dangling:
-            log.warning("Passed over links that lead nowhere: %s", some(map(str, self.dangling), most=5))
+            log.warning("Passed over links that lead nowhere: %s", join_names(map(str, self.dangling), most=5))
         if self.unknown_suffixes:
-            kinds = some((f"{count} {suffix}" for suffix, count in self.unknown_suffixes.most_common()), most=8)
+            kinds = join_names((f"{count} {suffix}" for suffix, count in self.unknown_suffixes.most_common()), most=8)
             log.info("Passed over files of unknown kinds (%s); name one directly if it is a video", kinds)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from feature_extraction.errors import InputError, VideoError, some
+from feature_extraction.errors import InputError, VideoError, join_names
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth")
 
@@ -25,7 +25,9 @@ def _features_of(entries: Mapping[str, Any], where: str) -> Any:
         return entries["features"]
     matrices = [entry for entry in entries.values() if getattr(entry, "ndim", 0) >= 2]
     if len(matrices) != 1:
-        raise VideoError(f"{where}: expected one matrix or an entry named 'features', found {some(entries) or 'none'}")
+        raise VideoError(
+            f"{where}: expected one matrix or an entry named 'features', found {join_names(entries) or 'none'}"
+        )
     return matrices[0]
 
 
@@ -69,7 +71,7 @@ class ArrayFolder:
     def read(self, name: str) -> np.ndarray:
         files = self._files[name]
         if len(files) > 1:
-            raise VideoError(f"{self.path}: {some(files)} are features of the same video; keep one")
+            raise VideoError(f"{self.path}: {join_names(files)} are features of the same video; keep one")
         return read_array(self.path / files[0])
 
 

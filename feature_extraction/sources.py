@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from feature_extraction import cache, cuts, timeline
 from feature_extraction.clips import Clips, clip_count, encode_clips
-from feature_extraction.encoders.protocol import Encoder, VideoText
-from feature_extraction.features import unit_rows
+from feature_extraction.encoders.protocol import Encoder, VideoTextEncoder
+from feature_extraction.features import l2_normalize
 from feature_extraction.files import cache_folder, content_key, video_key
 from feature_extraction.locations import Origin
 from feature_extraction.provenance import Provenance
@@ -32,7 +32,7 @@ Watcher = Callable[[int, int], object]
 
 class Source(Protocol):
     @property
-    def count(self) -> int: ...
+    def num_clips(self) -> int: ...
     @property
     def duration(self) -> float: ...
     @property
@@ -53,8 +53,8 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class HeldRows:
-    rows: np.ndarray = field(repr=False)
+class InMemoryFeatures:
+    features: np.ndarray = field(repr=False)
     duration: float
     changes: np.ndarray | None = field(default=None, repr=False)
     origin: Origin | None = None
@@ -63,12 +63,12 @@ class HeldRows:
     taken_by: object = field(default=None, repr=False)  # the record of the model for which the rows were checked
 
     @property
-    def count(self) -> int:
-        return len(self.rows)
+    def num_clips(self) -> int:
+        return len(self.features)
 
     def fetch(self, chosen: np.ndarray) -> Clips:
         changes = np.zeros((len(chosen), cuts.STEPS), np.float32) if self.changes is None else self.changes[chosen]
-        return Clips(self.rows[chosen], changes)
+        return Clips(self.features[chosen], changes)
 
     def preview(self) -> np.ndarray | None:
         return None
@@ -100,8 +100,8 @@ class CachedVideo:
         paths = self._folder.glob(f"*{cache.SUFFIX}") if self._folder else ()
         parts = [part for path in paths if (part := cache.read_cached(path, PART_ARRAYS))]
         duration, count = parts[0][-1] if parts else (self._video.duration, clip_count(self._video, encoder))
-        self.duration, self.count = float(duration), int(count)
-        self.encoded = np.zeros(self.count, bool)
+        self.duration, self.num_clips = float(duration), int(count)
+        self.encoded = np.zeros(self.num_clips, bool)
         for chosen, rows, changes, _ in parts:
             self._hold(chosen, Clips(rows, changes))
 
@@ -110,12 +110,12 @@ class CachedVideo:
         return VideoFile(self.file)
 
     def _hold(self, chosen: np.ndarray, clips: Clips) -> None:
-        self._held = self._held or Clips(*(np.zeros((self.count, part.shape[1]), np.float32) for part in clips))
-        self._held.rows[chosen], self._held.changes[chosen], self.encoded[chosen] = *clips, True
+        self._held = self._held or Clips(*(np.zeros((self.num_clips, part.shape[1]), np.float32) for part in clips))
+        self._held.features[chosen], self._held.changes[chosen], self.encoded[chosen] = *clips, True
 
     def _keep(self, chosen: np.ndarray, clips: Clips) -> None:
         if self._folder:
-            arrays = dict(zip(PART_ARRAYS, (chosen, *clips, [self.duration, self.count])))
+            arrays = dict(zip(PART_ARRAYS, (chosen, *clips, [self.duration, self.num_clips])))
             try:
                 cache.write_cached(self._folder / f"{uuid.uuid4().hex}{cache.SUFFIX}", arrays)
             except OSError as error:
@@ -126,8 +126,8 @@ class CachedVideo:
         if len(missing := np.sort(chosen[~self.encoded[chosen]])):
             self._encode(missing)
         assert self._held
-        rows = self._held.rows[chosen]
-        return Clips(unit_rows(rows) if self.normalized else rows, self._held.changes[chosen])
+        rows = self._held.features[chosen]
+        return Clips(l2_normalize(rows) if self.normalized else rows, self._held.changes[chosen])
 
     def _encode(self, missing: np.ndarray) -> None:
         done, hidden = 0, True if self.watcher else None
@@ -145,10 +145,10 @@ class CachedVideo:
 
     @cached_property
     def _preview(self) -> np.ndarray | None:
-        if not isinstance(self.encoder, VideoText) or (small := self.encoder.preview()) is None:
+        if not isinstance(self.encoder, VideoTextEncoder) or (small := self.encoder.preview()) is None:
             return None
         cheap = CachedVideo(self.file, small, watcher=self.watcher, keep=self._folder is not None)
-        return timeline.resample(cheap.fetch(np.arange(cheap.count)).rows, self.count)
+        return timeline.resample(cheap.fetch(np.arange(cheap.num_clips)).features, self.num_clips)
 
     def preview(self) -> np.ndarray | None:
         return self._preview

@@ -9,18 +9,18 @@ import numpy as np
 SPARE_ROWS = 2
 
 
-def row_count(duration: float, seconds_per_row: float) -> int:
+def num_clips_in(duration: float, seconds_per_row: float) -> int:
     # Rounding first keeps a container's rounded clock from tipping a half one way or the other.
     return max(1, int(round(duration / seconds_per_row, 2) + 0.5))
 
 
-def to_rows(seconds: np.ndarray, rows: int, duration: float) -> np.ndarray:
+def to_clips(seconds: np.ndarray, rows: int, duration: float) -> np.ndarray:
     """Times as fractional positions, from 0 at the first row's start to `rows` at the last row's end."""
     return seconds / duration * rows
 
 
 def to_seconds(positions: np.ndarray, rows: int | np.ndarray, duration: float | np.ndarray) -> np.ndarray:
-    """The inverse of `to_rows`, in float64.
+    """The inverse of `to_clips`, in float64.
 
     >>> to_seconds(np.array([0, 1, 4]), rows=4, duration=10.0).tolist()
     [0.0, 2.5, 10.0]
@@ -28,9 +28,9 @@ def to_seconds(positions: np.ndarray, rows: int | np.ndarray, duration: float | 
     return positions.astype(np.float64) / rows * duration
 
 
-def clock(seconds: float, decimals: int = 1) -> str:
+def format_time(seconds: float, decimals: int = 1) -> str:
     """
-    >>> clock(59.96), clock(3725.0, decimals=0)
+    >>> format_time(59.96), format_time(3725.0, decimals=0)
     ('1:00.0', '1:02:05')
     """
     whole, fraction = divmod(round(seconds * 10**decimals), 10**decimals)
@@ -39,10 +39,10 @@ def clock(seconds: float, decimals: int = 1) -> str:
     return f"{head}:{whole % 60:02}" + (f".{fraction:0{decimals}}" if decimals else "")
 
 
-def even(count: int, clips: int) -> np.ndarray:
+def evenly_spaced(count: int, clips: int) -> np.ndarray:
     """The middles of `clips` equal stretches of `count` rows.
 
-    >>> even(10, 2).tolist()
+    >>> evenly_spaced(10, 2).tolist()
     [2, 7]
     """
     return ((np.arange(clips) + 0.5) * count / clips).astype(int)
@@ -58,7 +58,7 @@ def resample(features: np.ndarray, rows: int) -> np.ndarray:
     if rows == count:
         return features
     if rows > count:
-        return features[even(count, rows)]
+        return features[evenly_spaced(count, rows)]
     edges = np.rint(np.arange(rows + 1) * count / rows).astype(int)
     sizes = np.diff(edges)
     totals = features[edges[:-1]]
@@ -104,7 +104,7 @@ class Grid:
     max_rows: int | None = None
     seconds_per_row: float | None = None
 
-    def rows(self, available: int, duration: float) -> int:
+    def num_clips(self, available: int, duration: float) -> int:
         if self.seconds_per_row:
             wanted = max(1, round(duration / self.seconds_per_row))
             # Averaging away a few rows would blur the rest and save little.
@@ -113,4 +113,4 @@ class Grid:
         return min(available, self.max_rows or available)
 
     def fit(self, features: np.ndarray, duration: float) -> np.ndarray:
-        return resample(features, self.rows(len(features), duration))
+        return resample(features, self.num_clips(len(features), duration))

@@ -8,8 +8,8 @@ from feature_extraction.errors import InputError
 __all__ = ["Chapter", "Chapterer", "InputError", "Localizer", "Moment"]
 _HOMES = {
     "Chapter": "chapters.formats",
-    "Chapterer": "chaptering",
-    "Localizer": "localizer",
+    "Chapterer": "inference.chapterer",
+    "Localizer": "inference.localizer",
     "Moment": "scoring.predictions",
 }
 

@@ -12,7 +12,7 @@ from towers import save_towers
 from videos import write
 
 from nlvl.cli.app import main
-from nlvl.data.demo import write_demo
+from nlvl.data.moving_shapes import write_demo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -11,7 +11,7 @@ from feature_extraction.features import Features
 from feature_extraction.store import Provenance, write_shard
 from nlvl import InputError, Localizer
 from nlvl.data.annotations import read_annotations
-from nlvl.data.demo import EVENTS
+from nlvl.data.moving_shapes import EVENTS
 from nlvl.data.records import by_video
 from nlvl.spans import iou
 
@@ -43,7 +43,7 @@ def test_an_answer_is_the_same_alone_and_in_any_batch(run):
     for answer, video in zip(alone, (video for video in videos for _ in QUERIES)):
         assert all(0 <= start < end <= video.duration and 0 <= score <= 1 for start, end, score in answer.moments)
         assert sorted(answer.moments, key=lambda moment: -moment.score) == answer.moments
-        assert len(answer.highlight) == len(video.rows)
+        assert len(answer.highlight) == len(video.features)
 
 
 def test_sentences_that_do_not_happen_get_no_match(trained):

@@ -11,7 +11,7 @@ from videos import DURATION, SENTENCES
 
 from feature_extraction.clips import encode_clips
 from feature_extraction.encoders import build_encoder
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.features import Features
 from feature_extraction.store import Provenance, provenance_of
 from feature_extraction.video import VideoFile
@@ -27,7 +27,9 @@ def localizer(demo):
 
 
 def motion(film, seconds_per_row=None):
-    return encode_clips(VideoFile(film), build_encoder("motion", Options(seconds_per_row=seconds_per_row))).rows
+    return encode_clips(
+        VideoFile(film), build_encoder("motion", EncoderOptions(seconds_per_row=seconds_per_row))
+    ).features
 
 
 def test_every_way_in_normalizes_each_stream(train, make_set, tmp_path):
@@ -46,7 +48,7 @@ def test_every_way_in_normalizes_each_stream(train, make_set, tmp_path):
         localizer.encode_from(Features(paths, normalize=True), "v0", 20),
         localizer.encode(Features(paths).read("v0"), 20),
     ):
-        np.testing.assert_allclose(video.rows, trained_on, atol=1e-6)
+        np.testing.assert_allclose(video.features, trained_on, atol=1e-6)
     with pytest.raises(InputError, match=r"the streams are \[2, 6\] wide"):
         localizer.encode_from(Features(paths[::-1]), "v0", 20)
 
@@ -54,7 +56,7 @@ def test_every_way_in_normalizes_each_stream(train, make_set, tmp_path):
     del described["features"]["stream_dims"], described["features"]["statistics"]
     (tmp_path / "run" / "model.json").write_text(json.dumps(described | {"format": 2}))
     earlier = Localizer.load(tmp_path / "run")
-    np.testing.assert_allclose(earlier.encode_from(Features(paths), "v0", 20).rows, trained_on, atol=1e-6)
+    np.testing.assert_allclose(earlier.encode_from(Features(paths), "v0", 20).features, trained_on, atol=1e-6)
     with pytest.raises(InputError, match="give them apart"):
         earlier.encode(Features(paths).read("v0"), 20)
 

@@ -23,7 +23,7 @@ from videos import DURATION, SENTENCES, write
 from feature_extraction.features import Features
 from nlvl import Localizer
 from nlvl.data.annotations import read_annotations
-from nlvl.data.download import CATALOGUE
+from nlvl.data.official_files import CATALOGUE
 
 ALWAYS_ANSWER = ("--threshold", 0, "--json")
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from nlvl.data.demo import FPS, draw_video
+from nlvl.data.moving_shapes import FPS, draw_video
 
 FRAMES, SPANS, SENTENCES = draw_video(np.random.default_rng(7))
 FRAMES = FRAMES.repeat(2, axis=1).repeat(2, axis=2)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from feature_extraction.encoders.protocol import Encoder, Options
+from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.store import Provenance, provenance_of, require_same
 
@@ -11,9 +11,9 @@ DEFAULT = "siglip2"
 HUB_NAMES = {"siglip2": "google/siglip2-base-patch16-224", "xclip": "microsoft/xclip-base-patch32"}
 
 
-def build_encoder(name: str = DEFAULT, options: Options | None = None) -> Encoder:
+def build_encoder(name: str = DEFAULT, options: EncoderOptions | None = None) -> Encoder:
     """`name` is siglip2, xclip, preview, i3d, motion, or the hub name or folder of a CLIP-family model."""
-    options = options or Options()
+    options = options or EncoderOptions()
     if name == "motion":
         from feature_extraction.encoders.motion import MotionEncoder
 
@@ -35,13 +35,13 @@ def build_encoder(name: str = DEFAULT, options: Options | None = None) -> Encode
 
 def encoder_of(made: Provenance, weights: str | None = None, device: str | None = None) -> Encoder:
     """The encoder that made some features. `weights` says where its weights are now, if they have moved."""
-    encoder = _rebuilt(made, Options(weights, device=device))
+    encoder = _rebuilt(made, EncoderOptions(weights, device=device))
     if encoder.provenance != made:
         raise InputError(f"the features come from {made}, but that encoder is now {encoder.provenance}")
     return encoder
 
 
-def choose_encoder(name: str | None, options: Options, store: Path | None = None) -> Encoder:
+def choose_encoder(name: str | None, options: EncoderOptions, store: Path | None = None) -> Encoder:
     """The encoder that is named, or else the store's, or else the default.
 
     Where there is a store, whatever `options` leave open is as it was when the store began, and an encoder that would
@@ -60,7 +60,7 @@ def choose_encoder(name: str | None, options: Options, store: Path | None = None
     return encoder
 
 
-def _rebuilt(made: Provenance, options: Options) -> Encoder:
+def _rebuilt(made: Provenance, options: EncoderOptions) -> Encoder:
     """The encoder that `made` describes, but for what `options` set."""
     if made.encoder not in ("motion", "i3d") and not made.is_clip_family:
         raise InputError(f"features from {made} cannot be made here; give features, not a video")

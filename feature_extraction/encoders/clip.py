@@ -20,7 +20,7 @@ from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer, model_folder
 from feature_extraction.encoders.pieces import in_pieces
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.files import content_key, file_key, read_text
 from feature_extraction.store import Provenance
@@ -35,7 +35,7 @@ CPU_TOKENS, GPU_TOKENS = 800, 25_000
 def _nearest_positions(embeddings: Any, _tokens: Any, height: int, width: int) -> torch.Tensor:
     """Positions for a smaller picture. Blending them, as transformers does, gives vectors the model never met."""
     table, side = embeddings.position_embedding.weight, math.isqrt(embeddings.num_patches)
-    lines = torch.from_numpy(timeline.even(side, height // embeddings.patch_size))
+    lines = torch.from_numpy(timeline.evenly_spaced(side, height // embeddings.patch_size))
     extra = len(table) - side * side
     return torch.cat([table[:extra], table[extra + (lines[:, None] * side + lines).flatten()]])[None]
 
@@ -76,7 +76,7 @@ class _Towers:
 class ClipEncoder:
     """A row is the unit vector of its clip: the mean of its frames', or for X-CLIP the model's own pooling."""
 
-    def __init__(self, source: str, options: Options) -> None:
+    def __init__(self, source: str, options: EncoderOptions) -> None:
         folder, device = model_folder(source), choose_device(options.device)
         try:
             config = json.loads(read_text(folder / "config.json"))
@@ -91,7 +91,7 @@ class ClipEncoder:
             raise InputError(f"{source} takes {self.frames} frames per clip, not {options.frames}")
         precision = _quickest_precision(device) if options.precision == "auto" else "float32"
         # X-CLIP was tuned with prompts that depend on the video, which are left out here.
-        self.lopsided = self.kind == "xclip"
+        self.center_text = self.kind == "xclip"
         self._towers = _Towers(folder, device, precision)
         self._patch = vision.get("patch_size", 16 if self.kind == "siglip" else 32)
         self.provenance = Provenance(
@@ -104,7 +104,7 @@ class ClipEncoder:
         )
 
     @property
-    def batch(self) -> int:
+    def batch_size(self) -> int:
         tokens = self.frames * (self.provenance.preprocessing["side"] // self._patch) ** 2
         return max(1, (CPU_TOKENS if self._towers.device.type == "cpu" else GPU_TOKENS) // tokens)
 
@@ -136,7 +136,7 @@ class ClipEncoder:
         model, device, made, count = self._towers.for_pictures, self._towers.device, self.provenance, len(clips)
         if made.precision != "float32":
             # Another batch size takes other kernels, and coarse rounding would magnify their last digits.
-            clips = np.concatenate([clips, clips[:1].repeat(-count % self.batch, axis=0)])
+            clips = np.concatenate([clips, clips[:1].repeat(-count % self.batch_size, axis=0)])
         mean, deviation = (255 * torch.tensor(made.preprocessing[key], device=device) for key in ("mean", "std"))
         pixels = ((torch.from_numpy(clips).to(device) - mean) / deviation).permute(0, 1, 4, 2, 3)
         with torch.autocast(device.type, torch.float16, enabled=made.precision == "float16"):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.files import file_key
 from feature_extraction.store import Provenance
@@ -104,11 +104,11 @@ class I3DEncoder:
     Without `shrinks` the crop is at the video's own resolution however large it is, as in stores of format 2.
     """
 
-    def __init__(self, options: Options, shrinks: bool = True) -> None:
+    def __init__(self, options: EncoderOptions, shrinks: bool = True) -> None:
         if not options.weights:
             raise InputError("i3d needs its weights: --weights rgb_imagenet.pt or rgb_charades.pt")
         self._path, self._device = Path(options.weights).expanduser().absolute(), choose_device(options.device)
-        self.frames, self.batch = options.frames or 24, 1 if self._device.type == "cpu" else 8
+        self.frames, self.batch_size = options.frames or 24, 1 if self._device.type == "cpu" else 8
         if self.frames < FEWEST_FRAMES:
             raise InputError(f"i3d takes at least {FEWEST_FRAMES} frames per clip")
         self._shrinks = shrinks

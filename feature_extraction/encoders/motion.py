@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.store import Provenance
 from feature_extraction.video import Frame
@@ -13,9 +13,10 @@ SIDE = 40
 class MotionEncoder:
     """Describes each colour channel by its image moments. Enough for the demo's shapes, and not for real footage."""
 
-    frames, batch = 4, 64
+    frames = 4
+    batch_size = 64
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: EncoderOptions) -> None:
         if options.weights or options.frames not in (None, self.frames):
             raise InputError(f"the motion encoder has no weights, and takes {self.frames} frames per clip")
         self.provenance = Provenance("motion", options.seconds_per_row or 1.0)

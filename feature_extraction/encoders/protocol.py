@@ -15,7 +15,7 @@ MAX_FRAMES = 256
 
 
 @dataclass(frozen=True)
-class Options:
+class EncoderOptions:
     """None leaves a choice to the encoder."""
 
     weights: str | None = None
@@ -40,7 +40,7 @@ class Encoder(Protocol):
     frames: int  # of a clip, evenly spaced
 
     @property
-    def batch(self) -> int:
+    def batch_size(self) -> int:
         """Clips at a time."""
 
     def prepare(self, frame: Frame) -> np.ndarray:
@@ -51,10 +51,10 @@ class Encoder(Protocol):
 
 
 @runtime_checkable
-class VideoText(Encoder, Protocol):
+class VideoTextEncoder(Encoder, Protocol):
     """An encoder whose rows can be compared with sentences."""
 
-    lopsided: bool  # whether all its sentences share a direction that makes some clips match everything
+    center_text: bool  # whether all its sentences share a direction that makes some clips match everything
 
     def embed(self, sentences: Sequence[str]) -> np.ndarray:
         """Unit vectors (sentences, feature width)."""

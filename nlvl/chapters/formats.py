@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from feature_extraction.timeline import clock
+from feature_extraction.timeline import format_time
 
 # YouTube shows chapters only if each is at least this long.
 YOUTUBE_SHORTEST = 10.0
@@ -18,8 +18,10 @@ class Chapter(NamedTuple):
 
 
 def _table(chapters: Sequence[Chapter]) -> str:
-    width = len(clock(chapters[-1].end))
-    return "\n".join(f"{clock(start):>{width}} - {clock(end):>{width}}  {title}" for start, end, title in chapters)
+    width = len(format_time(chapters[-1].end))
+    return "\n".join(
+        f"{format_time(start):>{width}} - {format_time(end):>{width}}  {title}" for start, end, title in chapters
+    )
 
 
 def _json(chapters: Sequence[Chapter]) -> str:
@@ -44,7 +46,7 @@ def _youtube(chapters: Sequence[Chapter]) -> str:
     since = 0
     for _, end, title in chapters:
         if int(end) - since >= YOUTUBE_SHORTEST or (end == chapters[-1].end and not lines):
-            lines.append(f"{clock(since, decimals=0)} {title}")
+            lines.append(f"{format_time(since, decimals=0)} {title}")
             since = int(end)
     return "\n".join(lines)
 

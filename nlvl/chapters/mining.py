@@ -11,8 +11,8 @@ from typing import Any
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
 from nlvl.chapters.formats import Chapter
-from nlvl.data.records import parse_duration, parse_json
-from nlvl.data.steps import Marker, headline, hide_markers, markers
+from nlvl.chapters.markers import Marker, headline, hide_markers, markers
+from nlvl.data.parsing import parse_duration, parse_json
 from nlvl.data.subtitles import Cue, read_subtitles, subtitle_files
 from nlvl.data.tables import table_text
 from nlvl.data.times import parse_seconds

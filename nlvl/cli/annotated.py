@@ -11,7 +11,7 @@ import typer
 
 from feature_extraction.errors import InputError
 from nlvl.cli.options import Columns, FeaturePaths, Fps, Json, Trust, require_path, table_options
-from nlvl.cli.output import print_evaluations, print_json, print_scores
+from nlvl.cli.printing import print_evaluations, print_json, print_scores
 from nlvl.data.amount import parse_amount, split_amounts
 
 if TYPE_CHECKING:
@@ -162,7 +162,7 @@ def download(
     as_json: Json = False,
 ) -> None:
     """Fetch a benchmark's annotations, verifying their checksums."""
-    from nlvl.data.download import download
+    from nlvl.data.official_files import download
 
     paths = [str(path) for path in download(name, folder)]
     print_json(paths) if as_json else print(*paths, sep="\n")

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from nlvl.cli.options import Device, EncoderName, Json, Precision, Weights, require_path
-from nlvl.cli.output import print_json
+from nlvl.cli.printing import print_json
 
 
 def extract(
@@ -33,10 +33,10 @@ def extract(
     as_json: Json = False,
 ) -> None:
     """Keep a feature store in step with some videos, encoding what it lacks. Exits with 1 if any video failed."""
-    from feature_extraction import extract as extraction
+    from feature_extraction import extraction
     from feature_extraction import store as stores
     from feature_extraction.encoders import choose_encoder
-    from feature_extraction.encoders.protocol import Options
+    from feature_extraction.encoders.protocol import EncoderOptions
     from feature_extraction.folders import Scan, find_videos
 
     if (jobs and shard) or (hydra and not jobs):
@@ -48,7 +48,7 @@ def extract(
     if videos and len(videos) == 1:
         require_path(videos[0])
     extraction.parse_shard(shard or "1/1")
-    options = Options(weights, seconds_per_row, frames, precision, device)
+    options = EncoderOptions(weights, seconds_per_row, frames, precision, device)
     scan = find_videos(videos) if videos else Scan()
     scan.report_omissions()
     store = out.absolute()
@@ -74,7 +74,7 @@ def extract(
     else:
         print(f"{out}: {len(encoded)} encoded, {len(skipped)} already there, {len(failed)} failed")
         if gone:
-            print(f"Deleted or replaced, and out of the results: {some(gone, most=5)}")
+            print(f"Deleted or replaced, and out of the results: {join_names(gone, most=5)}")
         if prune:
             print(f"Erased the features of {erased} video(s)")
     raise typer.Exit(int(bool(failed)))
@@ -83,7 +83,7 @@ def extract(
 def _launch(run: Callable[[str], dict[str, Any]], jobs: int, overrides: list[str], store: Path) -> list[dict[str, Any]]:
     from unittest.mock import patch
 
-    from nlvl.jobs import run_jobs
+    from nlvl.training.jobs import run_jobs
 
     with patch.dict(os.environ, NLVL_JOBS_DIR=str(store / ".jobs")):
         arguments = ["-m", f"shard=range(1,{jobs + 1})", *overrides]

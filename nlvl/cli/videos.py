@@ -22,23 +22,23 @@ from nlvl.cli.options import (
     Weights,
     require_path,
 )
-from nlvl.cli.output import print_found, print_json, print_utf8
+from nlvl.cli.printing import print_found, print_json, print_utf8
 from nlvl.data.amount import parse_amount
 
 if TYPE_CHECKING:
     from feature_extraction.encoders.protocol import Encoder
     from nlvl.data.subtitles import Cue
-    from nlvl.library import Found
-    from nlvl.localizer import Localizer
+    from nlvl.inference.library import Found
+    from nlvl.inference.localizer import Localizer
 
 
 def _encoder(
     store: Path | None, name: str | None, weights: str | None, precision: str, device: str | None
 ) -> "Encoder":
     from feature_extraction.encoders import choose_encoder
-    from feature_extraction.encoders.protocol import Options
+    from feature_extraction.encoders.protocol import EncoderOptions
 
-    return choose_encoder(name, Options(weights, precision=precision, device=device), store)
+    return choose_encoder(name, EncoderOptions(weights, precision=precision, device=device), store)
 
 
 def _localizer(
@@ -48,7 +48,7 @@ def _localizer(
         raise InputError("a model uses the encoder that it was trained on; leave out --encoder and --precision")
     if model:
         require_path(model)
-    from nlvl.localizer import Localizer
+    from nlvl.inference.localizer import Localizer
 
     if model:
         return Localizer.load(model, device, weights)
@@ -78,15 +78,16 @@ def locate(
     """Find where sentences happen. Exits with 1 if a video of a folder could not be read."""
     from feature_extraction.files import read_text, require_new
     from feature_extraction.writing import check_target
-    from nlvl.data.records import query_fault
+    from nlvl.data.queries import validate_query
 
     paths, asked = videos_and_queries([str(video), *(queries or [])], needs_query=not queries_file)
     for line, query in enumerate(read_text(queries_file).split("\n") if queries_file else (), 1):
-        if query.strip() and (fault := query_fault(query)):
-            raise InputError(f"{queries_file}:{line}: {fault}")
-        asked += [query.strip()] if query.strip() else []
-    if fault := next(filter(None, map(query_fault, asked)), None if asked else "give a query, in quotes"):
-        raise InputError(fault)
+        if query.strip():
+            asked.append(validate_query(query, f"{queries_file}:{line}").strip())
+    if not asked:
+        raise InputError("give a query, in quotes")
+    for query in asked:
+        validate_query(query)
     for path in paths:
         require_path(path)
     if budget is not None:
@@ -97,7 +98,7 @@ def locate(
         raise InputError(f"{plot}: a plot is written as .png, .svg or .pdf")
     for target in (plots := _numbered(plot, len(asked), 1)).values():
         require_new(target)
-    from nlvl import library
+    from nlvl.inference import library
 
     library.require_searchable(paths, zero_shot=not model)
     localizer = _localizer(video, model, encoder, weights, precision, device)
@@ -175,8 +176,8 @@ def chapters(
         raise InputError("a model uses the encoder that it was trained on; leave out --encoder and --precision")
     for path in filter(None, (video, model, captioner, transcript)):
         require_path(path)
-    from nlvl import library
-    from nlvl.chaptering import Chapterer
+    from nlvl.inference import library
+    from nlvl.inference.chapterer import Chapterer
 
     chapterer = Chapterer.load(
         model, captioner, lambda: _encoder(None, encoder, weights, precision, device), device, weights
@@ -218,10 +219,10 @@ def serve(
 ) -> None:
     """Serve the web page: drop in a video, type a sentence, click a moment."""
     try:
-        from nlvl.views.server import listen, run
+        from nlvl.web.server import listen, run
     except ModuleNotFoundError as error:
         raise InputError(f"the web page needs {error.name}; in nlvl's folder, run: pip install '.[serve]'") from error
-    from nlvl.chaptering import Chapterer
+    from nlvl.inference.chapterer import Chapterer
 
     with listen(host, port) as socket:
         localizer = _localizer(None, model, encoder, weights, precision, device)

@@ -12,7 +12,8 @@ from feature_extraction.files import read_text
 from nlvl.data import workbooks
 from nlvl.data.columns import NAMES, TableOptions, candidates, lacking
 from nlvl.data.flat import ROUNDING_SECONDS, json_annotations, require_header, table_annotations
-from nlvl.data.records import Annotation, parse_duration, parse_json, parse_span, parse_text
+from nlvl.data.parsing import parse_duration, parse_json, parse_span, parse_text
+from nlvl.data.records import Annotation
 from nlvl.data.tables import Table, find_header, read_fields, read_table
 
 SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", workbooks.SUFFIX)

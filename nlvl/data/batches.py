@@ -25,18 +25,18 @@ class Tokens(Movable):
     values: Tensor  # (Q, L) word ids, or (Q, L, width) vectors from a frozen encoder
     mask: Tensor  # (Q, L), true on tokens
     lengths: tuple[int, ...]
-    spellings: Tensor | None = None  # (distinct words, characters) ids
-    spelling_of: Tensor | None = None  # (Q, L) index into `spellings`
+    characters: Tensor | None = None  # (distinct words, characters) ids
+    word_index: Tensor | None = None  # (Q, L) index into `characters`
 
 
 @dataclass(frozen=True)
 class Batch(Movable):
     """V videos of at most T rows, and Q queries."""
 
-    rows: Tensor  # (V, T, width)
+    features: Tensor  # (V, T, width)
     mask: Tensor | None  # (V, T), true on rows; None when nothing is padded
     lengths: tuple[int, ...]
-    video: Tensor  # (Q,) index into V
+    video_index: Tensor  # (Q,) index into V
     video_of: tuple[int, ...]  # the same
     tokens: Tokens
     spans: Tensor | None = None  # (Q, 2) row positions of the answers, in training

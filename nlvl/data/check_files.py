@@ -10,7 +10,7 @@ from feature_extraction.files import is_unused
 from feature_extraction.folders import scan_folder
 from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
-from nlvl.data.check import Inspection, Problem, inspect
+from nlvl.data.inspection import Inspection, Problem, inspect
 from nlvl.data.leaks import discount_fillers, shared_videos
 from nlvl.data.records import Annotation
 from nlvl.data.splits import SPLITS, only_annotations, split_files
@@ -45,14 +45,14 @@ def check_files(
     beside = [inspect(rows, features, videos) for rows in neighbours]
     checked: list[Inspection] = []
     for file in files:
-        width = checked[-1].width if checked else None
+        width = checked[-1].dim if checked else None
         rows = read_annotations(file, table)
-        checked.append(inspect(rows, features, videos, seconds_per_row=seconds_per_row, width=width))
+        checked.append(inspect(rows, features, videos, seconds_per_row=seconds_per_row, dim=width))
     discount_fillers(beside + checked)
     problems = []
     for at, found in enumerate(checked):
         problems += found.problems + shared_videos(found, beside + checked[:at])
-    return sum(len(found.rows) for found in checked), problems
+    return sum(len(found.annotations) for found in checked), problems
 
 
 def _annotation_files(paths: Sequence[Path]) -> list[Path]:

@@ -11,7 +11,8 @@ from feature_extraction.features import Features
 from feature_extraction.files import is_key, read_text, write_text
 from feature_extraction.names import bare_name
 from nlvl.data.annotations import read_annotations
-from nlvl.data.records import Span, by_video, parse_json
+from nlvl.data.parsing import parse_json
+from nlvl.data.records import Span, by_video
 from nlvl.data.tables import TableOptions
 
 DATA_FILE = "data.json"
@@ -31,7 +32,7 @@ class DataRecord:
     # Formats 1 and 2 kept names alone, and their identities are empty.
     trained: list[tuple[str, str]] = field(default_factory=list)
 
-    def met(self, identities: Mapping[str, str], features: Features) -> set[str]:
+    def trained_on(self, identities: Mapping[str, str], features: Features) -> set[str]:
         """Which of some videos of `features`, given by name with their identities, the model was trained on."""
         known = {identity for _, identity in self.trained}
         known |= {origin.key for name, identity in self.trained if not identity and (origin := features.origin(name))}

@@ -8,7 +8,8 @@ from typing import Any
 from feature_extraction.errors import InputError
 from nlvl.data.columns import Column, TableOptions, candidates, lacking
 from nlvl.data.layout import ask_for, choose_columns, in_doubt, require_named
-from nlvl.data.records import Annotation, Span, json_objects, parse_duration, parse_span, parse_text
+from nlvl.data.parsing import json_objects, parse_duration, parse_span, parse_text
+from nlvl.data.records import Annotation, Span
 from nlvl.data.tables import Header, Table, by_field
 from nlvl.data.times import parse_time
 

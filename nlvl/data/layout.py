@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from nlvl.data.columns import TIME_FIELDS, Column, candidates, how_to_name, plain
 from nlvl.data.tables import Table
 from nlvl.data.times import Unit
@@ -23,7 +23,7 @@ def ask_for(table: Table, cause: str, *fields: str) -> InputError:
     """An error that lists the file's columns, and says how to name the right ones for `fields`."""
     if not any(table.header.names):
         return InputError(f"{table.where}: {cause}")
-    names = some((f"{name!r:.60}" for name in table.header.names if name), MAX_COLUMNS_LISTED)
+    names = join_names((f"{name!r:.60}" for name in table.header.names if name), MAX_COLUMNS_LISTED)
     return InputError(f"{table.where}: {cause}. The columns are {names}. Name the right ones {how_to_name(*fields)}")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text
 from nlvl.data.columns import NAMES
-from nlvl.data.records import query_fault
+from nlvl.data.queries import validate_query
 from nlvl.data.tables import read_fields
 from nlvl.data.times import parse_seconds
 
@@ -32,7 +32,6 @@ def read_searches(path: Path) -> list[Search]:
     steps: dict[tuple[str, str], list[tuple[float, float, str]]] = {}
     for line, cells in rows:
         step, time = (parse_seconds(cells.get(name), f"{path}:{line}", name) for name in ("step", "time"))
-        if fault := query_fault(cells.get("action", "")):
-            raise InputError(f"{path}:{line}: {fault}")
+        validate_query(cells.get("action", ""), f"{path}:{line}")
         steps.setdefault((cells.get("search", ""), cells.get("video", "")), []).append((step, time, cells["action"]))
     return [Search(video, min(own)[2], [time for _, time, _ in sorted(own)]) for (_, video), own in steps.items()]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from nlvl.data import workbooks
 from nlvl.data.annotations import CHARADES_TABLE, SUFFIXES, duration_table_columns, read_annotations
 
@@ -44,7 +44,7 @@ def _annotation_files(root: Path) -> list[Path]:
 def find_split(root: Path, split: str) -> Path | None:
     files = split_files(root, split)
     if len(files) > 1:
-        names = some(file.name for file in files)
+        names = join_names(file.name for file in files)
         raise InputError(f"{root}: {names} could each be {split}; keep one, or train with dataset.{split}=FILE")
     return files[0] if files else None
 
@@ -70,7 +70,7 @@ def _is_note(path: Path) -> bool:
     return False
 
 
-def carve(videos: Iterable[str], share: float) -> set[str]:
+def hold_out(videos: Iterable[str], share: float) -> set[str]:
     """Choose videos to hold out, by a hash of their ids, so the choice depends on no seed and no order.
 
     With fewer than three videos none is held out.

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from feature_extraction import timeline
-from feature_extraction.features import unit_rows
+from feature_extraction.features import l2_normalize
 from nlvl.data.records import Annotation, by_video
 
 VIDEOS_IN_SAMPLE = 48
@@ -62,7 +62,7 @@ class FeatureStatistics:
         centred = mean - mean.mean()
         energy = float(centred @ centred / (centred @ centred + deviation @ deviation))
         magnitude = float(np.sqrt(np.mean(mean**2 + deviation**2)))
-        return cls(unit_rows(centred[None]).tolist(), energy, (magnitude, magnitude))
+        return cls(l2_normalize(centred[None]).tolist(), energy, (magnitude, magnitude))
 
     def difference(self, features: np.ndarray) -> str | None:
         """How features (clips, dim) are plainly of another kind than the training ones, if they are."""
@@ -89,14 +89,14 @@ class FeatureStatistics:
 def sample_of(annotations: Iterable[Annotation]) -> list[str]:
     """Some of their videos, spread evenly: enough to measure or to judge a set of features."""
     videos = list(by_video(annotations))
-    return [videos[at] for at in timeline.even(len(videos), min(len(videos), VIDEOS_IN_SAMPLE))]
+    return [videos[at] for at in timeline.evenly_spaced(len(videos), min(len(videos), VIDEOS_IN_SAMPLE))]
 
 
 def _shapes(features: np.ndarray, most: int = CLIPS_PER_VIDEO) -> np.ndarray:
     """Up to `most` clips that are not all zero, each centred over its dimensions and scaled to unit length."""
     clips = features[features.any(axis=1)]
-    clips = clips[timeline.even(len(clips), min(most, len(clips)))]
-    return unit_rows(clips - clips.mean(axis=1, keepdims=True))
+    clips = clips[timeline.evenly_spaced(len(clips), min(most, len(clips)))]
+    return l2_normalize(clips - clips.mean(axis=1, keepdims=True))
 
 
 def _energy(shapes: np.ndarray, directions: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from feature_extraction.files import read_text
 from feature_extraction.names import Names, bare_name, path_parts, without_suffix
 from nlvl.data.telemetry import is_telemetry
@@ -198,4 +198,6 @@ def _owners(transcript: str, videos: list[str], folder: Path) -> list[str]:
         return videos
     if owners := [video for video in videos if len(path_parts(video)) <= len(path_parts(transcript))]:
         return owners
-    raise InputError(f"{folder}: the transcript {transcript} could be that of {some(videos)}; put it in its folder")
+    raise InputError(
+        f"{folder}: the transcript {transcript} could be that of {join_names(videos)}; put it in its folder"
+    )

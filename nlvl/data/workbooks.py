@@ -7,7 +7,7 @@ from datetime import time, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from feature_extraction.files import MAX_TEXT_BYTES, require_file
 from nlvl.data.tables import HEADER_WITHIN_LINES, Header, Lacking, Table, clean, likeliest_header
 
@@ -31,7 +31,7 @@ def read_workbook(path: Path, lacking: Lacking) -> Table:
     filled = [title for title, table in tables.items() if table.rows and not lacking(table.header.names)]
     if len(filled) > 1:
         raise InputError(
-            f"{path}: the sheets {some(map(repr, filled))} each hold annotations; "
+            f"{path}: the sheets {join_names(map(repr, filled))} each hold annotations; "
             "put them on one sheet, hide the others, or save each split as a file of its own"
         )
     if filled:

@@ -13,13 +13,13 @@ from nlvl.data.data_record import DataRecord
 from nlvl.data.records import Annotation
 from nlvl.data.tables import TableOptions
 from nlvl.evaluation.captions import evaluate_captions
-from nlvl.evaluation.data import VideoSource, load_rows, read_split
+from nlvl.evaluation.inputs import VideoSource, load_videos, read_split
+from nlvl.evaluation.localization import evaluate_spans
 from nlvl.evaluation.result import Evaluation, Request
-from nlvl.evaluation.spans import evaluate_spans
 from nlvl.evaluation.steps import evaluate_steps
-from nlvl.localizer import BATCH_SIZE, Localizer
-from nlvl.reading import Reader
-from nlvl.runs import Model
+from nlvl.inference.localizer import BATCH_SIZE, Localizer
+from nlvl.inference.model_folder import Model
+from nlvl.inference.video_loader import Reader
 
 __all__ = ["Evaluation", "evaluate", "load_rows", "open_split", "read_split"]
 
@@ -29,7 +29,7 @@ TASKS = {"locate": evaluate_spans, "steps": evaluate_steps, "captions": evaluate
 def open_split(run: str | Path, split: str = "test") -> tuple[Localizer, list[Annotation], VideoSource]:
     """A run's localizer, the rows of one of its splits, and a function from a row to its video."""
     localizer, data = Localizer.load(run), DataRecord.load(Path(run))
-    rows, video_of, _ = load_rows(localizer, read_split(data, split), data=data)
+    rows, video_of, _ = load_videos(localizer, read_split(data, split), data=data)
     return localizer, rows, video_of
 
 
@@ -63,7 +63,7 @@ def evaluate(
     if table:
         data = replace(data, table=asdict(table))
     rows = read_annotations(annotations, TableOptions(**data.table)) if annotations else read_split(data, split)
-    rows, video_of, met = load_rows(Reader.of(model), rows, _listed(features), data, trust)
+    rows, video_of, met = load_videos(Reader.of(model), rows, _listed(features), data, trust)
     name = f"file-{annotations.stem}".replace("=", "-") if annotations else split
     request = Request(
         run,

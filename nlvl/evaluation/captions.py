@@ -11,14 +11,15 @@ from torch.nn import functional as F
 
 from feature_extraction import timeline
 from feature_extraction.files import write_text
-from nlvl.chaptering import write_captions
-from nlvl.chapters.clips import clip_rows
-from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.evaluation.data import VideoSource, load_rows, read_split
+from nlvl.chapters.sampling import sample_span
+from nlvl.data.queries import is_valid_query
+from nlvl.data.records import Annotation, by_video
+from nlvl.evaluation.inputs import VideoSource, load_videos, read_split
 from nlvl.evaluation.result import Evaluation, Request
-from nlvl.reading import Reader
-from nlvl.runs import Model
-from nlvl.scoring.captions import IMPLEMENTATIONS, score_captions, tokens
+from nlvl.inference.chapterer import write_captions
+from nlvl.inference.model_folder import Model
+from nlvl.inference.video_loader import Reader
+from nlvl.scoring.caption_metrics import IMPLEMENTATIONS, score_captions, tokens
 
 
 def moment_clips(rows: Sequence[Annotation], video_of: VideoSource, frames: int) -> dict[str, Tensor]:
@@ -26,8 +27,8 @@ def moment_clips(rows: Sequence[Annotation], video_of: VideoSource, frames: int)
     for own in by_video(row for row in rows if row.usable_spans).values():
         video = video_of(own[0])
         for row in own:
-            span = timeline.to_rows(np.array(row.usable_spans[0]), len(video.rows), video.duration)
-            clips[row.qid] = clip_rows(video.rows, span, frames)
+            span = timeline.to_clips(np.array(row.usable_spans[0]), len(video.features), video.duration)
+            clips[row.qid] = sample_span(video.features, span, frames)
     return clips
 
 
@@ -39,7 +40,7 @@ def describe_moments(model: Model, rows: Sequence[Annotation], video_of: VideoSo
 def _nearest(request: Request, train: list[Annotation], clips: list[Tensor]) -> list[str]:
     """For each clip, the sentence of the training moment whose mean standardized row is nearest."""
     model = request.model
-    train, video_of, _ = load_rows(Reader.of(model), train, data=request.data, trust=True)
+    train, video_of, _ = load_videos(Reader.of(model), train, data=request.data, trust=True)
     known, sentences = moment_clips(train, video_of, 1), {row.qid: row.query for row in train}
     ours, theirs = (
         F.normalize(
@@ -57,7 +58,7 @@ def evaluate_captions(request: Request) -> Evaluation:
     train = [
         row
         for row in read_split(request.data, "train")
-        if row.video in trained and row.usable_spans and not query_fault(row.query)
+        if row.video in trained and row.usable_spans and is_valid_query(row.query)
     ]
     by_qid, rng = moment_clips(rows, request.video_of, model.network.settings.frames), np.random.default_rng(0)
     clips, counts = list(by_qid.values()), Counter(" ".join(tokens(row.query)) for row in train)

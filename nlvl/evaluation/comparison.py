@@ -34,14 +34,14 @@ def compare(results: Sequence[Evaluation]) -> list[Comparison]:
         raise InputError(f"runs for {' and '.join(sorted({result.task for result in results}))} cannot be compared")
     for at, other in enumerate(results):
         if at and first.task == "locate" and same_rows(first, other):
-            before, after = per_query(first.rows, first.found), per_query(other.rows, other.found)
-            videos = [row.video for row in first.rows]
+            before, after = per_query(first.annotations, first.found), per_query(other.annotations, other.found)
+            videos = [row.video for row in first.annotations]
             tests.append(Comparison(at, {name: paired_test(after[name] - before[name], videos) for name in TESTED}))
     return tests
 
 
 def same_rows(first: Evaluation, second: Evaluation) -> bool:
-    ours, theirs = ([(row.qid, row.query, row.spans) for row in result.rows] for result in (first, second))
+    ours, theirs = ([(row.qid, row.query, row.spans) for row in result.annotations] for result in (first, second))
     return ours == theirs
 
 
@@ -58,8 +58,8 @@ def score_columns(results: Sequence[Evaluation]) -> list[tuple[str, Scores]]:
     """The runs, and then their baselines, each distinct one once."""
     columns = [(name, result.scores) for name, result in zip(names(results), results)]
     for run, result in zip(names(results), results):
-        for name, scores in result.beside.items():
-            shared = all(other.beside.get(name) == scores for other in results)
+        for name, scores in result.baselines.items():
+            shared = all(other.baselines.get(name) == scores for other in results)
             if (column := (result.title(name) if shared else f"{run}: {result.title(name)}", scores)) not in columns:
                 columns.append(column)
     return columns

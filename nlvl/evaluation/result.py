@@ -11,8 +11,8 @@ import numpy as np
 from nlvl.data.amount import Amount, budget_label
 from nlvl.data.data_record import DataRecord
 from nlvl.data.records import Annotation, Span
-from nlvl.evaluation.data import VideoSource
-from nlvl.runs import Model
+from nlvl.evaluation.inputs import VideoSource
+from nlvl.inference.model_folder import Model
 from nlvl.scoring.floor import constant_predictions
 from nlvl.scoring.metrics import Scores, metric_label, per_query
 from nlvl.scoring.predictions import Predictions
@@ -44,10 +44,10 @@ class Evaluation:
     model: str
     task: str
     split: str
-    rows: list[Annotation] = field(repr=False)
+    annotations: list[Annotation] = field(repr=False)
     found: Predictions = field(repr=False)  # empty unless the task is to locate
     scores: Scores
-    beside: dict[str, Scores]  # baselines and controls
+    baselines: dict[str, Scores]  # baselines and controls
     trained_videos: int  # how many of the scored videos the model was trained on
     predictions: Path
     stem: str  # of the files that were written
@@ -58,16 +58,18 @@ class Evaluation:
     @property
     def all_clips(self) -> Scores:
         """The scores without a budget."""
-        return self.beside.get("all_clips", self.scores)
+        return self.baselines.get("all_clips", self.scores)
 
     @cached_property
     def overlaps(self) -> np.ndarray:
         """For each row, the IoU of its first moment."""
-        return per_query(self.rows, self.found)["miou"] / 100
+        return per_query(self.annotations, self.found)["miou"] / 100
 
     @property
     def floor_overlaps(self) -> np.ndarray:
-        return per_query(self.rows, constant_predictions(self.rows, self.floor_span or (0, 1)))["miou"] / 100
+        return (
+            per_query(self.annotations, constant_predictions(self.annotations, self.floor_span or (0, 1)))["miou"] / 100
+        )
 
     def title(self, name: str) -> str:
         """What a column of `beside` is called."""
@@ -91,10 +93,15 @@ class Evaluation:
         return said
 
     def to_json(self) -> dict[str, Any]:
-        beside = {name: scores.to_json() for name, scores in self.beside.items()}
+        beside = {name: scores.to_json() for name, scores in self.baselines.items()}
         if self.floor_span:
             beside["floor"]["span"] = self.floor_span
-        document = {"run": str(self.run), "model": self.model, "split": self.split, "annotations": self.rows[0].file}
+        document = {
+            "run": str(self.run),
+            "model": self.model,
+            "split": self.split,
+            "annotations": self.annotations[0].file,
+        }
         document |= {**self.scores.to_json(), "predictions": str(self.predictions)}
         document |= self.sweep[0].to_json() if len(self.sweep) == 1 else {}
         searched = {"all_clips": self.all_clips.to_json(), "sweep": [point.to_json() for point in self.sweep]}

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from feature_extraction.files import write_text
-from nlvl.chaptering import Chapterer
 from nlvl.data.records import by_video
 from nlvl.data.subtitles import transcripts_in
 from nlvl.evaluation.result import Evaluation, Request
+from nlvl.inference.chapterer import Chapterer
 from nlvl.scoring.boundaries import even_split, score_starts
 
 

@@ -41,16 +41,20 @@ class VSLNetPlus(SpanNetwork):
         return self.matcher.sentences(self.sentence(tokens))
 
     def forward(self, batch: Batch, handicap: Handicap | None = None) -> list[Outputs]:
-        seen = torch.zeros_like(batch.rows) if self.settings.blind else batch.rows
+        seen = torch.zeros_like(batch.features) if self.settings.blind else batch.features
         rows, views = self.matcher(seen, handicap.maps if handicap else None)
         views = views if self.settings.closed_form else torch.zeros_like(views)
         by_video = cues.ByVideo(batch.video_of, len(rows), rows.device)
         standardized, whitened = self.sentences(batch.tokens)
         found = cues.video_cues(rows, views), cues.query_cues(rows, views, whitened, by_video)
-        start = self.zero_shot(replace(batch, rows=seen)) if self.zero_shot else None
+        start = self.zero_shot(replace(batch, features=seen)) if self.zero_shot else None
         rows = rows + handicap.noise if handicap and not self.settings.blind else rows
-        inputs = Inputs(rows, standardized, *found, batch.video, by_video, batch.gaps, start)
-        allowed = handicap.use_learned if handicap else batch.video.new_ones(len(self.scorers), len(batch.video)).bool()
+        inputs = Inputs(rows, standardized, *found, batch.video_index, by_video, batch.gaps, start)
+        allowed = (
+            handicap.use_learned
+            if handicap
+            else batch.video_index.new_ones(len(self.scorers), len(batch.video_index)).bool()
+        )
         return [scorer(inputs, use & self.settings.learned_match) for scorer, use in zip(self.scorers, allowed)]
 
     def propose(self, batch: Batch) -> Proposals:

@@ -39,18 +39,18 @@ class Spelling(nn.Module):
         widths = [k for k, n in enumerate(CHARACTER_CHANNELS, 1) for _ in range(n)]
         self.register_buffer("widths", torch.tensor(widths), persistent=False)
 
-    def forward(self, spellings: Tensor) -> Tensor:
+    def forward(self, characters: Tensor) -> Tensor:
         """(words, characters) ids to (words, 100). A word shorter than a filter gets one zero-padded window."""
-        longest, length, width = len(self.filters), spellings.shape[1], self.embedding.embedding_dim
-        inside = F.pad(spellings != PAD, (0, longest - 1))
-        embedded = F.pad(self.dropout(self.embedding(spellings)), (0, 0, 0, longest - 1)) * inside[..., None]
+        longest, length, width = len(self.filters), characters.shape[1], self.embedding.embedding_dim
+        inside = F.pad(characters != PAD, (0, longest - 1))
+        embedded = F.pad(self.dropout(self.embedding(characters)), (0, 0, 0, longest - 1)) * inside[..., None]
         windows = torch.cat([embedded[:, k : k + length] for k in range(longest)], dim=2)
         # All filters as one layer, the narrower ones filled up with zeros.
         filters = cast(list[nn.Linear], self.filters)
         weight = torch.cat([F.pad(one.weight, (0, longest * width - one.in_features)) for one in filters])
         responses = F.linear(windows, weight, torch.cat([one.bias for one in filters]))
         last_start = (inside.sum(dim=1, keepdim=True) - self.widths).clamp(min=0)
-        whole = torch.arange(length, device=spellings.device)[:, None] <= last_start[:, None]
+        whole = torch.arange(length, device=characters.device)[:, None] <= last_start[:, None]
         return (responses * whole).max(dim=1).values.relu()
 
 
@@ -66,13 +66,13 @@ class WordEmbedding(nn.Module):
         self.project = nn.Linear(shape.width + sum(CHARACTER_CHANNELS), width)
 
     def forward(self, tokens: Tokens) -> Tensor:
-        assert tokens.spelling_of is not None
+        assert tokens.word_index is not None
         word = torch.where(
             (tokens.values == UNKNOWN)[..., None], self.unknown, F.embedding(tokens.values, self.vectors)
         )
         for_word, for_spelling = self.project.weight.split([word.shape[2], sum(CHARACTER_CHANNELS)], dim=1)
-        spelling = F.linear(self.spelling(tokens.spellings), for_spelling, self.project.bias)
-        return F.linear(self.dropout(word), for_word) + F.embedding(tokens.spelling_of, spelling)
+        spelling = F.linear(self.spelling(tokens.characters), for_spelling, self.project.bias)
+        return F.linear(self.dropout(word), for_word) + F.embedding(tokens.word_index, spelling)
 
 
 class VectorEmbedding(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from feature_extraction.errors import InputError
 from nlvl.data.batches import Batch
-from nlvl.data.records import MAX_QUERY_WORDS
+from nlvl.data.queries import MAX_QUERY_WORDS
 from nlvl.models.encoders import CMF, BiLSTM
 from nlvl.models.fusion import ContextQueryAttention, SentenceJoin
 from nlvl.models.layers import Dropout, hide
@@ -80,16 +80,18 @@ class VSLNet(SpanNetwork):
 
     def forward(self, batch: Batch) -> Logits:
         word_mask = batch.tokens.mask
-        mask = None if batch.mask is None else batch.mask[batch.video]
+        mask = None if batch.mask is None else batch.mask[batch.video_index]
         videos, words = self.encoder(
-            Padded(self.rows(torch.zeros_like(batch.rows) if self.blind else batch.rows), batch.mask, batch.lengths),
+            Padded(
+                self.rows(torch.zeros_like(batch.features) if self.blind else batch.features), batch.mask, batch.lengths
+            ),
             Padded(self.words(batch.tokens), word_mask, batch.tokens.lengths),
         )
         if isinstance(self.fusion, SentenceJoin):
-            x = self.fusion(videos.index_select(0, batch.video), words, word_mask)
+            x = self.fusion(videos.index_select(0, batch.video_index), words, word_mask)
             x = self.join(x, words, word_mask) if self.join else x
         else:
-            x = self.fusion(videos, batch.video, mask, words, word_mask, then=self.join)
+            x = self.fusion(videos, batch.video_index, mask, words, word_mask, then=self.join)
         highlight = None
         if self.highlight:
             highlight = self.highlight(x)
@@ -108,7 +110,7 @@ class VSLNet(SpanNetwork):
         spans = torch.stack([torch.cat([first, rows], dim=1), torch.cat([rows + 1, count - last], dim=1)], dim=2)
         scores = torch.cat([before + end, start + after], dim=1)
         if batch.mask is not None:
-            scores = scores.masked_fill(~batch.mask[batch.video].repeat(1, 2), -torch.inf)
+            scores = scores.masked_fill(~batch.mask[batch.video_index].repeat(1, 2), -torch.inf)
         if logits.highlight is None:
             highlight = start.exp().cumsum(dim=1) * end.exp().flip(1).cumsum(dim=1).flip(1)
         else:

@@ -76,19 +76,22 @@ class ZeroShot(SpanNetwork):
         self.background = nn.Parameter(torch.zeros(shape.text.words, shape.feature_width), requires_grad=False)
 
     def forward(self, batch: Batch) -> Reading:
-        with torch.autocast(batch.rows.device.type, enabled=False):
-            rows, by_video = F.normalize(batch.rows, dim=2), ByVideo(batch.video_of, len(batch.rows), batch.rows.device)
+        with torch.autocast(batch.features.device.type, enabled=False):
+            rows, by_video = (
+                F.normalize(batch.features, dim=2),
+                ByVideo(batch.video_of, len(batch.features), batch.features.device),
+            )
             # In units of how much everyday sentences differ, which puts every encoder on one scale.
             everyday = rows @ self.background.T
             level, spread = everyday.mean(dim=(1, 2)), everyday.std(dim=2).mean(dim=1).clamp(min=1e-4)
             cosines = by_video.gather(by_video.spread(batch.tokens.values[:, 0]) @ rows.mT)
-            match = (cosines - level[batch.video, None]) / spread[batch.video, None]
+            match = (cosines - level[batch.video_index, None]) / spread[batch.video_index, None]
             near = likeness(rows, ALIKE_REACH)
             around = F.pad(match, (ALIKE_REACH, ALIKE_REACH)).unfold(1, near.shape[2], 1)
-            pooled = (around * (ALIKE_SHARPNESS * near).softmax(dim=2)[batch.video]).sum(dim=2)
+            pooled = (around * (ALIKE_SHARPNESS * near).softmax(dim=2)[batch.video_index]).sum(dim=2)
             best, usual = pooled.amax(dim=1, keepdim=True), pooled.quantile(0.4, dim=1, keepdim=True)
             inside = (pooled - (best + usual) / 2) / (best - usual + 1e-3)
-            edges, sums = SCENE_WEIGHT * scene_changes(near)[batch.video], INSIDE_WEIGHT * inside.cumsum(dim=1)
+            edges, sums = SCENE_WEIGHT * scene_changes(near)[batch.video_index], INSIDE_WEIGHT * inside.cumsum(dim=1)
             longest, both = min(self.longest_span, rows.shape[1]), (match + pooled) / 2
             peaks = span_table.by_length(both, longest).cummax(dim=2).values
             table = PEAK_WEIGHT * peaks
@@ -96,12 +99,12 @@ class ZeroShot(SpanNetwork):
             table += (edges[:, :-1] - sums + INSIDE_WEIGHT * inside)[..., None]
             presence = PRESENCE_SLOPE * both.amax(dim=1) - PRESENCE_BIAS
             table -= table.flatten(1).logsumexp(dim=1)[:, None, None]
-            steps = 10 * (1 - near[..., ALIKE_REACH - 1]).clamp(max=0.6)[batch.video]
+            steps = 10 * (1 - near[..., ALIKE_REACH - 1]).clamp(max=0.6)[batch.video_index]
             cues = [match / 2, pooled / 2, 2 * inside, both - best, edges[:, :-1] / 2, edges[:, 1:] / 2, steps / 2]
             looks = F.normalize(rows - rows.mean(dim=1, keepdim=True), dim=2)
             alike = F.normalize(by_video.spread((3 * both).softmax(dim=1)) @ looks, dim=2) @ looks.mT
             common = (everyday.amax(dim=2) - level[:, None]) / spread[:, None]
-            cues += [2 * by_video.gather(alike), common[batch.video] - 2]
+            cues += [2 * by_video.gather(alike), common[batch.video_index] - 2]
             return Reading(table, presence[:, None, None], peaks, 8 * inside, torch.stack(cues, dim=2))
 
     def propose(self, batch: Batch) -> Proposals:

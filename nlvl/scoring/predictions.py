@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
-from nlvl.data.records import Annotation, json_objects, parse_text
+from nlvl.data.parsing import json_objects, parse_text
+from nlvl.data.records import Annotation
 from nlvl.data.times import parse_seconds
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from feature_extraction.timeline import even
+from feature_extraction.timeline import evenly_spaced
 from nlvl.search.budget import Errand
 from nlvl.search.filling import distances
 
@@ -34,7 +34,7 @@ class Adaptive:
         if budget.left == count:
             budget.look(range(count))
         elif not errand.previewed:
-            budget.look(even(count, math.ceil(self.cover[errand.knows_gaps] * budget.left)))
+            budget.look(evenly_spaced(count, math.ceil(self.cover[errand.knows_gaps] * budget.left)))
         size = min(math.ceil(budget.left / self.rounds), self.largest_round if errand.previewed else count)
         while budget.left:
             belief = errand.believe()

@@ -20,7 +20,7 @@ class Budget:
     """Counts every distinct clip that one query sees, cached or not."""
 
     def __init__(self, source: Source, amount: Amount) -> None:
-        self.source, self.count, self.left = source, source.count, clips_allowed(amount, source.count)
+        self.source, self.count, self.left = source, source.num_clips, clips_allowed(amount, source.num_clips)
         self.seen = np.zeros(self.count, bool)
         self.rounds: list[np.ndarray] = []
         self._rows: dict[int, np.ndarray] = {}

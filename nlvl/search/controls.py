@@ -1,6 +1,6 @@
 """The policies that never look at what they see."""
 
-from feature_extraction.timeline import even
+from feature_extraction.timeline import evenly_spaced
 from nlvl.search.budget import Errand
 
 
@@ -8,7 +8,7 @@ class Uniform:
     takes_preview = False
 
     def run(self, errand: Errand) -> None:
-        errand.budget.look(even(errand.budget.count, errand.budget.left))
+        errand.budget.look(evenly_spaced(errand.budget.count, errand.budget.left))
 
 
 class Random:

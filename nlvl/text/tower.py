@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feature_extraction.encoders.clip import ClipEncoder
-from feature_extraction.encoders.protocol import Encoder, VideoText
+from feature_extraction.encoders.protocol import Encoder, VideoTextEncoder
 from feature_extraction.errors import InputError
 from nlvl.text.frozen import FrozenText
 
@@ -24,8 +24,8 @@ class TowerText(FrozenText):
         self._load = load
 
     @cached_property
-    def encoder(self) -> VideoText:
-        if not isinstance(encoder := self._load(), VideoText):
+    def encoder(self) -> VideoTextEncoder:
+        if not isinstance(encoder := self._load(), VideoTextEncoder):
             raise InputError(f"{encoder.provenance} cannot read sentences; use a model that was trained on it")
         return encoder
 
@@ -41,7 +41,7 @@ class TowerText(FrozenText):
 
     @cached_property
     def _shared(self) -> Tensor | float:
-        return torch.from_numpy(self.encoder.embed(BACKGROUND)).mean(dim=0) if self.encoder.lopsided else 0.0
+        return torch.from_numpy(self.encoder.embed(BACKGROUND)).mean(dim=0) if self.encoder.center_text else 0.0
 
     def _identity(self, queries: list[str]) -> Iterable[bytes] | None:
         # Only our own encoder's record is known to change whenever its text tower does.

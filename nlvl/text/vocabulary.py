@@ -11,7 +11,8 @@ import torch
 
 from feature_extraction.files import read_text, write_text
 from nlvl.data.batches import Tokens
-from nlvl.data.records import parse_json, words
+from nlvl.data.parsing import parse_json
+from nlvl.data.queries import words
 
 PAD, UNKNOWN, RESERVED = 0, 1, 2
 FILE = "vocabulary.json"
@@ -45,11 +46,11 @@ class Vocabulary:
 
     def tokens(self, queries: Sequence[str]) -> Tokens:
         distinct = {"": PAD}
-        spelling_of = _padded([[distinct.setdefault(word, len(distinct)) for word in words(text)] for text in queries])
+        word_index = _padded([[distinct.setdefault(word, len(distinct)) for word in words(text)] for text in queries])
         ids = torch.tensor([self.words.get(word, UNKNOWN) if word else PAD for word in distinct])
-        spellings = _padded([[self.characters.get(character, UNKNOWN) for character in word] for word in distinct])
-        mask = spelling_of != PAD
-        return Tokens(ids[spelling_of], mask, tuple(mask.sum(dim=1).tolist()), spellings, spelling_of)
+        characters = _padded([[self.characters.get(character, UNKNOWN) for character in word] for word in distinct])
+        mask = word_index != PAD
+        return Tokens(ids[word_index], mask, tuple(mask.sum(dim=1).tolist()), characters, word_index)
 
 
 def _padded(lists: list[list[int]]) -> torch.Tensor:

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from feature_extraction import timeline
-from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.evaluation.data import VideoSource
-from nlvl.localizer import Localizer
-from nlvl.results import Video
+from nlvl.data.queries import is_valid_query
+from nlvl.data.records import Annotation, by_video
+from nlvl.evaluation.inputs import VideoSource
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.outputs import Video
 from nlvl.scoring.calibration import Calibration, fit_calibration
 
 MOST_VIDEOS = 500
@@ -26,18 +27,18 @@ def best_scores(localizer: Localizer, jobs: Iterator[Job]) -> np.ndarray:
 
 def without(video: Video, query: str, rows: Sequence[Annotation]) -> Video | None:
     """The video with every row that `query` touches cut out, if any is left. `rows` are the video's annotations."""
-    keep = np.ones(len(video.rows), bool)
+    keep = np.ones(len(video.features), bool)
     for span in (span for row in rows if row.query == query for span in row.usable_spans):
-        start, end = timeline.to_rows(np.array(span), len(keep), video.duration)
+        start, end = timeline.to_clips(np.array(span), len(keep), video.duration)
         keep[int(start) : int(np.ceil(end))] = False
-    return Video(video.rows[torch.from_numpy(keep)], video.duration * keep.mean()) if keep.any() else None
+    return Video(video.features[torch.from_numpy(keep)], video.duration * keep.mean()) if keep.any() else None
 
 
 def calibrate(
     localizer: Localizer, rows: Sequence[Annotation], video_of: VideoSource, sentences: Sequence[str]
 ) -> Calibration:
     """The absent sentences are others from `sentences`, and the video's own with their moments cut out."""
-    usable = (row for row in rows if row.usable_spans and not query_fault(row.query))
+    usable = (row for row in rows if row.usable_spans and is_valid_query(row.query))
     groups = list(by_video(usable).values())[:MOST_VIDEOS]
     rng = np.random.default_rng(0)
 

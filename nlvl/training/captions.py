@@ -12,14 +12,14 @@ from torch.nn import functional as F
 
 from feature_extraction.errors import InputError
 from feature_extraction.timeline import Grid
-from nlvl.chapters.clips import clip_rows
+from nlvl.chapters.sampling import sample_span
 from nlvl.data.batches import Movable
 from nlvl.data.records import Annotation
 from nlvl.evaluation.captions import describe_moments
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
 from nlvl.models.s2vt import EDGE, S2VTSettings
-from nlvl.scoring.captions import score_captions
+from nlvl.scoring.caption_metrics import score_captions
 from nlvl.training.config import CaptionsRecipeConfig
 from nlvl.training.dataset import Dataset
 from nlvl.training.recipe import Recipe
@@ -56,7 +56,7 @@ class CaptionRecipe(Recipe):
         span = spans[rng.integers(len(spans)) if rng else 0]
         if rng:
             span = span + (span[1] - span[0]) * rng.uniform(-0.05, self.config.crop, 2) * [1, -1]
-        return clip_rows(rows, span, self.model.network.settings.frames)
+        return sample_span(rows, span, self.model.network.settings.frames)
 
     @torch.no_grad()
     def prepare(self, fine_tuning: bool) -> None:

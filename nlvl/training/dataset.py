@@ -7,17 +7,18 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from feature_extraction.features import Features
 from feature_extraction.files import content_key
 from feature_extraction.folders import Scan
 from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
-from nlvl.data.check import MOST_FAULTY, Inspection, inspect
 from nlvl.data.data_record import DataRecord
 from nlvl.data.feature_record import FeatureRecord
+from nlvl.data.inspection import MOST_FAULTY, Inspection, inspect
 from nlvl.data.leaks import discount_fillers
-from nlvl.data.records import Annotation, by_video, query_fault
+from nlvl.data.queries import is_valid_query
+from nlvl.data.records import Annotation, by_video
 from nlvl.data.splits import SPLITS, find_split, only_annotations
 from nlvl.data.statistics import FeatureStatistics, sample_of
 from nlvl.data.subtitles import Cue, transcripts_in
@@ -38,14 +39,14 @@ class Dataset:
     left_out: int
     features: Features
     width: int
-    row_counts: dict[str, int]
+    num_clips: dict[str, int]
     feature_record: FeatureRecord
     record: DataRecord
     key: str  # changes with any annotation or feature
 
     @property
     def queries(self) -> list[str]:
-        return [row.query for row in self.train + self.val if not query_fault(row.query)]
+        return [row.query for row in self.train + self.val if is_valid_query(row.query)]
 
     @cached_property
     def transcripts(self) -> dict[str, list[Cue]]:
@@ -67,14 +68,14 @@ def load_dataset(config: DatasetConfig, earlier: DataRecord | None = None) -> Da
         features, found = _inspect_splits(rows, config, videos)
     if unsettled := [name for own in found.values() for name in own.unextracted]:
         raise InputError(
-            f"{config.video_folder}: {some(unsettled)} changed while being extracted, or the annotations' name means "
+            f"{config.video_folder}: {join_names(unsettled)} changed while being extracted, or the annotations' name means "
             f"another video of {features}; let the file be finished, or name it with its folder and suffix"
         )
-    assert features and found["train"].width
+    assert features and found["train"].dim
     _log_problems(found)
 
     identities = {video: identity for own in found.values() for video, identity in own.identities.items()}
-    splits = complete(separated, found, config, earlier.met(identities, features) if earlier else ())
+    splits = complete(separated, found, config, earlier.trained_on(identities, features) if earlier else ())
     train = splits.rows["train"]
     val = splits.rows.get("val", [])
     record = DataRecord(
@@ -95,8 +96,8 @@ def load_dataset(config: DatasetConfig, earlier: DataRecord | None = None) -> Da
         val=val,
         left_out=splits.left_out,
         features=features,
-        width=found["train"].width,
-        row_counts=found["train"].row_counts,
+        width=found["train"].dim,
+        num_clips=found["train"].num_clips,
         feature_record=_describe(features, sample_of(train), config),
         record=record,
         key=content_key([ascii([checksums, labels]).encode()]),
@@ -122,8 +123,8 @@ def _inspect_splits(
         features = Features(config.feature_paths, config.normalize, config.video_folder)
     found: dict[str, Inspection] = {}
     for split, own in rows.items():
-        width = found["train"].width if found else None
-        found[split] = inspect(own, features, videos, seconds_per_row=config.seconds_per_row, width=width)
+        width = found["train"].dim if found else None
+        found[split] = inspect(own, features, videos, seconds_per_row=config.seconds_per_row, dim=width)
         require_readable(found[split].of_kind("unreadable_video"))
         found[split].require_consistent()
         if split != "train":
@@ -133,9 +134,9 @@ def _inspect_splits(
             found[split].require_mostly_usable()
     discount_fillers(found.values())
     miscounted = found["train"].of_kind("row_count")
-    if config.seconds_per_row and len(miscounted) > MOST_FAULTY * len(found["train"].row_counts):
+    if config.seconds_per_row and len(miscounted) > MOST_FAULTY * len(found["train"].num_clips):
         raise InputError(
-            f"{miscounted[0]}. {len(miscounted)} of {len(found['train'].row_counts)} videos contradict "
+            f"{miscounted[0]}. {len(miscounted)} of {len(found['train'].num_clips)} videos contradict "
             "dataset.seconds_per_row; correct it, or leave it out"
         )
     return features, found
@@ -148,7 +149,7 @@ def _log_problems(found: Mapping[str, Inspection]) -> None:
         usable = {row.qid for row in own.usable()}
         kinds = Counter(problem.kind for problem in own.problems)
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "no problems"
-        log.info("%s: %d of %d rows usable (%s)", own.rows[0].file, len(usable), len(own.rows), counts)
+        log.info("%s: %d of %d rows usable (%s)", own.annotations[0].file, len(usable), len(own.annotations), counts)
         grave = [one for one in own.problems if one.qid not in usable or one.kind == "duration_conflict"]
         for problem in grave[:PROBLEMS_LOGGED]:
             log.warning("  %s", problem)

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from feature_extraction.errors import InputError
-from nlvl.data.demo import write_demo
+from nlvl.data.moving_shapes import write_demo
 from nlvl.evaluation import Evaluation, evaluate
 from nlvl.training.launch import compose
 from nlvl.training.run import train

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Collection
 
 from feature_extraction.encoders import choose_encoder
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.errors import InputError
-from feature_extraction.extract import extract
+from feature_extraction.extraction import extract
 from feature_extraction.files import is_unused
 from feature_extraction.folders import Scan, scan_folder
 from feature_extraction.store import is_store
@@ -37,7 +37,7 @@ def extract_missing(config: DatasetConfig, videos: Scan | None, names: Collectio
     store = config.feature_paths[0]
     if not (names or (config.encoder and is_store(store))):
         return
-    encoder = choose_encoder(config.encoder, Options(config.weights, config.seconds_per_row), store)
+    encoder = choose_encoder(config.encoder, EncoderOptions(config.weights, config.seconds_per_row), store)
     if videos and names:
         log.info("Extracting features of %d videos into %s", len(names), store)
         require_readable(extract(videos.only(sorted(names)), store, encoder).failed.values())

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import LOCK_FILE, PARTIAL, is_unused, read_text, write_text
-from nlvl.runs import MODEL_FILE
+from nlvl.inference.model_folder import MODEL_FILE
 from nlvl.training.config import Config, DatasetConfig
 
 SETTINGS_FILE, KEY_FILE = "settings.yaml", ".data-key"

@@ -10,10 +10,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from feature_extraction.files import read_text
-from nlvl.jobs import explained, run_jobs
-from nlvl.runs import MODEL_FILE, describe
+from nlvl.inference.model_folder import MODEL_FILE, describe
 from nlvl.training import config, run
 from nlvl.training.folder import SETTINGS_FILE, interrupted_twin
+from nlvl.training.jobs import explained, run_jobs
 
 
 def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:

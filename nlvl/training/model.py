@@ -7,6 +7,7 @@ import torch
 
 from feature_extraction.errors import InputError
 from nlvl.data.statistics import sample_of
+from nlvl.inference.model_folder import Model, lazy_encoder
 from nlvl.models import build_network, network_type
 from nlvl.models.network import Shape
 from nlvl.models.queries import SentenceVector, TextShape, WordEmbedding
@@ -15,7 +16,6 @@ from nlvl.models.scorer import PlusSettings
 from nlvl.models.steps import StepsSettings
 from nlvl.models.vslnet import VSLNetSettings
 from nlvl.models.zero_shot import ZeroShot
-from nlvl.runs import Model, lazy_encoder
 from nlvl.training.captions import CaptionRecipe
 from nlvl.training.config import Config
 from nlvl.training.dataset import Dataset

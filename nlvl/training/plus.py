@@ -13,7 +13,7 @@ from feature_extraction.encoders.devices import to_device
 from feature_extraction.timeline import Grid
 from nlvl.data.batches import collate
 from nlvl.data.records import Annotation
-from nlvl.localizer import Localizer
+from nlvl.inference.localizer import Localizer
 from nlvl.models.network import Shape
 from nlvl.models.plus import Handicap, VSLNetPlus
 from nlvl.models.queries import TextShape
@@ -63,11 +63,11 @@ class PlusRecipe(Recipe):
     def shape(settings: PlusSettings, data: Dataset, text: TextShape) -> Shape:
         seconds = np.array([end - start for row in data.train for start, end in row.usable_spans])
         durations = {row.video: row.duration or 0 for row in data.train}
-        native = np.median([duration / data.row_counts[video] for video, duration in durations.items()])
+        native = np.median([duration / data.num_clips[video] for video, duration in durations.items()])
         # The last term keeps nearly every moment within half of the largest window.
         coarsest = np.quantile(seconds, 0.1) / ROWS_PER_SHORT_MOMENT, np.quantile(seconds, 0.99) * 2 / WINDOW_RANGE[1]
         grid = Grid(seconds_per_row=float(max(native, *coarsest)))
-        rows = {video: grid.rows(data.row_counts[video], duration) for video, duration in durations.items()}
+        rows = {video: grid.num_clips(data.num_clips[video], duration) for video, duration in durations.items()}
         longest = max(np.ptp(Recipe.positions(row, rows[row.video]), axis=1).max() for row in data.train)
         window = int(np.clip(max(rows.values()), *WINDOW_RANGE))
         longest = min(window, max(WINDOW_RANGE[0], math.ceil(1.25 * longest)))

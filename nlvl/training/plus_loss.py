@@ -31,7 +31,7 @@ class PlusBatch(Movable):
 
 def plus_loss(network: VSLNetPlus, step: PlusBatch, config: PlusRecipeConfig) -> Tensor:
     assert step.batch.spans is not None
-    inside = coverage(step.batch.spans, step.batch.rows.shape[1]).amax(dim=1)
+    inside = coverage(step.batch.spans, step.batch.features.shape[1]).amax(dim=1)
     sentences, _ = network.sentences(step.sentences)
     losses = []
     # Each scorer is taught on its own, so that their errors differ.
@@ -75,7 +75,7 @@ def span_loss(out: Outputs, spans: Tensor) -> Tensor:
 def contrast_loss(rows: Tensor, sentences: Tensor, step: PlusBatch, inside: Tensor) -> Tensor:
     """Each row must pick its own sentences from many, or the last, the background, if it has none."""
     log_chances = (CONTRAST_SHARPNESS * sentences @ rows.mT).float().log_softmax(dim=1)
-    covered = inside.new_zeros(rows.shape[:2]).index_add_(0, step.batch.video, inside)
+    covered = inside.new_zeros(rows.shape[:2]).index_add_(0, step.batch.video_index, inside)
     background = BACKGROUND_WEIGHT * (1 - covered).clamp(min=0)
-    own = log_chances.flatten(0, 1).index_select(0, step.batch.video * len(sentences) + step.sentence_of)
+    own = log_chances.flatten(0, 1).index_select(0, step.batch.video_index * len(sentences) + step.sentence_of)
     return -((own * inside).sum() + (log_chances[:, -1] * background).sum()) / (inside.sum() + background.sum())

@@ -76,7 +76,7 @@ class PublishedRecipe(Recipe):
         loss = F.cross_entropy(logits.start, start) + F.cross_entropy(logits.end, end - 1)
         if logits.highlight is None:
             return loss
-        mask = None if batch.mask is None else batch.mask[batch.video]
+        mask = None if batch.mask is None else batch.mask[batch.video_index]
         extra = highlight_loss(logits.highlight, batch.spans, mask, self.config.highlight_extension)
         return loss + self.config.highlight_weight * extra
 

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from feature_extraction import timeline
-from nlvl.data.cache import TensorCache
 from nlvl.data.records import Annotation, by_video
-from nlvl.evaluation.spans import predict
-from nlvl.localizer import Localizer
+from nlvl.evaluation.localization import predict
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.model_folder import Model
+from nlvl.inference.outputs import Video
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
-from nlvl.results import Video
-from nlvl.runs import Model
 from nlvl.scoring.metrics import score
 from nlvl.training.dataset import Dataset
+from nlvl.training.tensor_cache import TensorCache
 
 
 class Recipe(ABC):
@@ -31,7 +31,9 @@ class Recipe(ABC):
     def __init__(self, config: Any, model: Model, data: Dataset, cache: TensorCache) -> None:
         self.config, self.model, self.data, self.cache = config, model, data, cache
         self.videos = list(by_video(data.train).values())
-        self.lengths = [model.shape.grid.rows(data.row_counts[row.video], row.duration or 0) for row, *_ in self.videos]
+        self.lengths = [
+            model.shape.grid.num_clips(data.num_clips[row.video], row.duration or 0) for row, *_ in self.videos
+        ]
         self.device = model.device
         self.start: Model | None = None  # a model that training has to beat, or else leave in place
         self._changes: dict[str, np.ndarray | None] = {}  # by video; a store reads the features too to verify them
@@ -102,4 +104,4 @@ class Recipe(ABC):
     def positions(row: Annotation, length: int) -> np.ndarray:
         """The row's usable spans, (n, 2), as positions among `length` rows."""
         assert row.duration
-        return timeline.to_rows(np.array(row.usable_spans), length, row.duration)
+        return timeline.to_clips(np.array(row.usable_spans), length, row.duration)

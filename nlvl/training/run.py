@@ -12,13 +12,13 @@ import torch
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
-from nlvl.data.cache import TensorCache
 from nlvl.data.data_record import DATA_FILE, DataRecord
-from nlvl.data.records import Annotation, parse_json
-from nlvl.evaluation.spans import predict
-from nlvl.localizer import Localizer
-from nlvl.results import Video
-from nlvl.runs import MODEL_FILE, Model, describe
+from nlvl.data.parsing import parse_json
+from nlvl.data.records import Annotation
+from nlvl.evaluation.localization import predict
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.model_folder import MODEL_FILE, Model, describe
+from nlvl.inference.outputs import Video
 from nlvl.scoring.metrics import per_query
 from nlvl.training.config import Config
 from nlvl.training.dataset import Dataset, load_dataset
@@ -30,6 +30,7 @@ from nlvl.training.policies import fit_policies
 from nlvl.training.recipe import Recipe
 from nlvl.training.starting_point import gain_needed, too_little_to_judge
 from nlvl.training.task import Progress
+from nlvl.training.tensor_cache import TensorCache
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from feature_extraction.errors import InputError
-from nlvl.data.check import MOST_FAULTY, Inspection
+from nlvl.data.inspection import MOST_FAULTY, Inspection
 from nlvl.data.leaks import shared_videos
 from nlvl.data.records import Annotation, by_video
-from nlvl.data.splits import carve
+from nlvl.data.splits import hold_out
 from nlvl.training.config import DatasetConfig
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Splits:
 
 def separate(found: Mapping[str, Inspection], config: DatasetConfig) -> dict[str, list[Annotation]]:
     """Each split's rows, less the videos that a later split has: test keeps all of its own, and val all but those."""
-    rows = {split: own.rows for split, own in found.items()} | {"train": found["train"].usable()}
+    rows = {split: own.annotations for split, own in found.items()} | {"train": found["train"].usable()}
     if config.splits_share_videos:
         return rows
     for split, later in (("train", ("val", "test")), ("val", ("test",))):
@@ -32,7 +32,7 @@ def separate(found: Mapping[str, Inspection], config: DatasetConfig) -> dict[str
             continue
         leaked = {problem.video for problem in shared}
         rows[split] = [row for row in rows[split] if row.video not in leaked]
-        total = len(found[split].rows)
+        total = len(found[split].annotations)
         if split == "train" and total - len(rows[split]) > MOST_FAULTY * total:
             raise InputError(
                 f"{shared[0]}. Without the {len(shared)} video(s) that the splits share, {len(rows[split])} of {total} "
@@ -57,13 +57,13 @@ def complete(
         config: The data set.
         met: The videos that the run to be fine-tuned was trained on. They may not choose the weights.
     """
-    splits = Splits(dict(separated), left_out=len(found["train"].rows) - len(separated["train"]))
+    splits = Splits(dict(separated), left_out=len(found["train"].annotations) - len(separated["train"]))
     barred = () if config.splits_share_videos else met
     if "val" in splits.rows:
         if known := {row.video for row in splits.rows["val"]} & set(barred):
             log.warning("Leaving %d video(s) out of val, since the earlier run was trained on them", len(known))
         splits.rows["val"] = [row for row in splits.rows["val"] if row.video not in known]
-        if len(splits.rows["val"]) < len(found["val"].rows):
+        if len(splits.rows["val"]) < len(found["val"].annotations):
             splits.partial.add("val")
     for split in ("test", "val"):
         if splits.rows.get(split) or config.train_on_all:
@@ -73,7 +73,7 @@ def complete(
             carved -= set(barred)
         if carved:
             splits.rows["train"] = [row for row in splits.rows["train"] if row.video not in carved]
-            splits.rows[split] = [row for row in found["train"].rows if row.video in carved]
+            splits.rows[split] = [row for row in found["train"].annotations if row.video in carved]
             splits.partial.add(split)
             log.info("No %s videos of its own: holding out %d training videos", split, len(carved))
     splits.rows = {split: rows for split, rows in splits.rows.items() if rows}
@@ -85,5 +85,5 @@ def _carve_by_content(videos: Collection[str], identities: Mapping[str, str], fr
     first_name: dict[str, str] = {}
     for video in sorted(videos):
         first_name.setdefault(identities[video], video)
-    chosen = carve(first_name.values(), fraction)
+    chosen = hold_out(first_name.values(), fraction)
     return {video for video in videos if first_name[identities[video]] in chosen}

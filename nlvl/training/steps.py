@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feature_extraction.timeline import Grid
-from nlvl.chaptering import speech_rows, start_chances
+from nlvl.chapters.markers import hide_markers
 from nlvl.chapters.peaks import peaks
 from nlvl.data.batches import Movable
 from nlvl.data.records import Annotation, by_video
-from nlvl.data.steps import hide_markers
+from nlvl.inference.chapterer import speech_rows, start_chances
 from nlvl.models.matching import Maps
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape

@@ -9,7 +9,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from feature_extraction.errors import InputError, some
+from feature_extraction.errors import InputError, join_names
 from nlvl.data.records import by_video
 from nlvl.training.devices import gather
 from nlvl.training.schedule import Schedule
@@ -93,7 +93,7 @@ class Task(pl.LightningModule):
             kept = f"The checkpoint of epoch {self.progress.epochs} is kept. " if self.progress.epochs else ""
             raise InputError(
                 f"the loss stopped being finite in epoch {self.current_epoch + 1}, on the batch of "
-                f"{some(f'{row.qid} (line {row.line})' for row in rows)} in {rows[0].file}. {kept}"
+                f"{join_names(f'{row.qid} (line {row.line})' for row in rows)} in {rows[0].file}. {kept}"
                 "Check these features, or try a lower recipe.lr"
             )
         if losses:

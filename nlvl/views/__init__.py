@@ -1,7 +1,7 @@
 """Plots, the report and the web page. The plots are all drawn by the functions named here."""
 
+from nlvl.views.evaluation_plots import plot_breakdown, plot_budgets, plot_density, plot_recall
 from nlvl.views.figures import render, save
-from nlvl.views.runs import plot_breakdown, plot_budgets, plot_density, plot_recall
-from nlvl.views.timeline import plot_timeline
+from nlvl.views.timeline_plot import plot_timeline
 
 __all__ = ["plot_breakdown", "plot_budgets", "plot_density", "plot_recall", "plot_timeline", "render", "save"]

@@ -14,8 +14,8 @@ from nlvl.evaluation.comparison import Comparison, names, same_rows, score_colum
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import metric_label
 from nlvl.scoring.predictions import Moment
+from nlvl.views.evaluation_plots import plot_breakdown, plot_budgets, plot_density, plot_recall
 from nlvl.views.figures import COLOURS, render
-from nlvl.views.runs import plot_breakdown, plot_budgets, plot_density, plot_recall
 
 LONGEST_SWEEP_NAME = 100
 
@@ -27,7 +27,7 @@ def _static(name: str) -> str:
 def _queries(results: Sequence[Evaluation]) -> list[list[Any]]:
     """For each query: its id, its text, the video's length, the truth, and each run's first moment and IoU."""
     table = []
-    for at, row in enumerate(results[0].rows):
+    for at, row in enumerate(results[0].annotations):
         firsts = ((result.found.get(row.qid) or [Moment(0, 0, 0)])[0] for result in results)
         found = [
             [round(one[0], 2), round(one[1], 2), round(result.overlaps[at], 3)] for one, result in zip(firsts, results)
@@ -40,7 +40,7 @@ def _report_name(results: Sequence[Evaluation]) -> str:
     """It says which policies, budgets and controls were asked for, so that no report replaces one with more in it."""
     first = results[0]
     name = f"report-{first.stem}-compared" if len(results) > 1 else f"report-{first.stem}"
-    if "shuffled" in first.beside:
+    if "shuffled" in first.baselines:
         name += ".shuffled"
     if first.sweep:
         policies = "+".join(dict.fromkeys(point.policy for point in first.sweep))

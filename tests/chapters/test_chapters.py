@@ -12,7 +12,7 @@ from nlvl.chapters.change_points import change_points
 from nlvl.chapters.formats import FORMATS, Chapter
 from nlvl.data.annotations import read_annotations
 from nlvl.data.subtitles import read_subtitles
-from nlvl.runs import Model
+from nlvl.inference.model_folder import Model
 
 SMALL_CAPTIONER = "experiment=captions", "model.width=48", "model.embedding=32", "model.frames=3", "model.dropout=0"
 

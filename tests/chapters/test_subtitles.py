@@ -4,7 +4,7 @@ import re
 import pytest
 
 from feature_extraction.errors import InputError
-from nlvl.data.steps import hide_markers, markers
+from nlvl.chapters.markers import hide_markers, markers
 from nlvl.data.subtitles import Cue, read_subtitles, subtitles_beside, transcripts_in
 
 CUES = [Cue(1.5, 4, "Cut the onion & fry it"), Cue(65, 70.25, "2"), Cue(71, 72, "Serve")]

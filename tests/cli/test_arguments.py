@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from videos import FRAMES, SENTENCES, write
 
 from nlvl import InputError, Localizer
-from nlvl.cli.output import print_utf8
+from nlvl.cli.printing import print_utf8
 from nlvl.evaluation import evaluate
 from nlvl.spans import disjoint
 

@@ -4,7 +4,7 @@ import pytest
 
 from feature_extraction.errors import InputError
 from nlvl.data.annotations import read_annotations
-from nlvl.data.splits import carve, find_split
+from nlvl.data.splits import find_split, hold_out
 
 QUERY = "a café, at night"
 ENTRY = {"timestamps": [[1.5, 65]], "sentences": [f" {QUERY}"]}
@@ -90,5 +90,5 @@ def test_splits_are_found_by_the_last_word_of_their_name(tmp_path):
 
 def test_carving_ignores_order():
     videos = [f"v{number}" for number in range(50)]
-    assert carve(videos, 0.1) == carve(reversed(videos), 0.1)
-    assert len(carve(videos, 0.1)) == 5
+    assert hold_out(videos, 0.1) == hold_out(reversed(videos), 0.1)
+    assert len(hold_out(videos, 0.1)) == 5

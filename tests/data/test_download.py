@@ -5,7 +5,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from nlvl.data.download import CATALOGUE
+from nlvl.data.official_files import CATALOGUE
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feature_extraction.errors import InputError
-from feature_extraction.timeline import clock
+from feature_extraction.timeline import format_time
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation
 from nlvl.data.subtitles import read_subtitles
@@ -38,7 +38,7 @@ def plain(rows):
 @given(
     ROWS,
     st.sampled_from(",;\t"),
-    st.sampled_from([str, clock, lambda time: str(time).replace(".", ",")]),
+    st.sampled_from([str, format_time, lambda time: str(time).replace(".", ",")]),
     *[st.booleans()] * 4,
 )
 def test_a_table_reads_the_same_however_it_was_saved(path, rows, separator, spelt, mark, windows, shouting, titled):

@@ -10,7 +10,7 @@ from videos import FRAMES
 
 from feature_extraction.encoders import HUB_NAMES, build_encoder, encoder_of, int8
 from feature_extraction.encoders.hub import REVISIONS
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.errors import InputError
 from nlvl.text.pretrained import PretrainedText
 from nlvl.training.text import DEFAULT_TRANSFORMER
@@ -118,8 +118,8 @@ on_x86 = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswi
 @pytest.mark.parametrize("change", [remove_the_operators, require_another_argument, ignore_the_zero_point])
 def test_a_torch_with_other_int8_operators_answers_in_float32(untried, towers, monkeypatch, change):
     change(monkeypatch)
-    encoder = build_encoder(str(towers), Options(device="cpu"))
-    exact = build_encoder(str(towers), Options(device="cpu", precision="float32"))
+    encoder = build_encoder(str(towers), EncoderOptions(device="cpu"))
+    exact = build_encoder(str(towers), EncoderOptions(device="cpu", precision="float32"))
     clips = FRAMES[:3, None, :32, :32].copy()
     assert encoder.provenance.precision == "float32"
     np.testing.assert_array_equal(encoder.encode(clips), exact.encode(clips))
@@ -128,5 +128,5 @@ def test_a_torch_with_other_int8_operators_answers_in_float32(untried, towers, m
 @on_x86
 def test_this_torch_passes_the_int8_trial_and_keeps_its_random_numbers(untried, towers):
     state = torch.get_rng_state()
-    assert build_encoder(str(towers), Options(device="cpu")).provenance.precision == "int8"
+    assert build_encoder(str(towers), EncoderOptions(device="cpu")).provenance.precision == "int8"
     assert torch.equal(torch.get_rng_state(), state)

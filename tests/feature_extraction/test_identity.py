@@ -17,7 +17,7 @@ from feature_extraction import locations
 from feature_extraction.encoders import build_encoder
 from feature_extraction.encoders.motion import MotionEncoder
 from feature_extraction.errors import InputError
-from feature_extraction.extract import extract
+from feature_extraction.extraction import extract
 from feature_extraction.features import Features
 from feature_extraction.folders import find_videos, scan_folder
 from feature_extraction.store import SHARDS, Provenance, Store, prune, write_shard

@@ -8,7 +8,7 @@ from feature_extraction import timeline
 @given(st.integers(1, 5000), st.floats(0.01, 1e5), st.floats(0, 1))
 def test_seconds_survive_the_trip_to_rows(rows, duration, share):
     seconds = np.array([0, share * duration, duration])
-    back = timeline.to_seconds(timeline.to_rows(seconds, rows, duration), rows, duration)
+    back = timeline.to_seconds(timeline.to_clips(seconds, rows, duration), rows, duration)
     assert np.allclose(back, seconds)
     assert back[2] == duration
 
@@ -41,7 +41,7 @@ def test_windows_cover_each_row_once_and_overlap_by_half(rows, size):
 
 
 def test_the_grid_only_ever_averages():
-    assert timeline.Grid(max_rows=128).rows(500, 60) == 128
-    assert timeline.Grid(seconds_per_row=2).rows(120, 60) == 30
-    assert timeline.Grid(seconds_per_row=2).rows(31, 60) == 31
-    assert timeline.Grid(seconds_per_row=2).rows(10, 60) == 10
+    assert timeline.Grid(max_rows=128).num_clips(500, 60) == 128
+    assert timeline.Grid(seconds_per_row=2).num_clips(120, 60) == 30
+    assert timeline.Grid(seconds_per_row=2).num_clips(31, 60) == 31
+    assert timeline.Grid(seconds_per_row=2).num_clips(10, 60) == 10

@@ -36,7 +36,7 @@ def test_padding_changes_no_logit(highlight, encoder, fusion, predictor):
         parameter.data += 0.05 * torch.randn_like(parameter)
     videos = [torch.randn(rows, 1024) for rows in (9, 40, 1)]
     batch = collate(videos, [0, 1, 2], VOCABULARY.tokens(QUERIES))
-    batch.rows[~batch.mask] = 1000.0
+    batch.features[~batch.mask] = 1000.0
     together = network(batch)
     for index, (video, query) in enumerate(zip(videos, QUERIES)):
         alone = network(collate([video], [0], VOCABULARY.tokens([query])))

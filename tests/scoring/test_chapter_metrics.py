@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nlvl.data.records import Annotation
 from nlvl.scoring.boundaries import matched, score_starts, soda
-from nlvl.scoring.captions import score_captions
+from nlvl.scoring.caption_metrics import score_captions
 from nlvl.scoring.metrics import paired_test
 
 TIMES = st.lists(st.integers(1, 40), max_size=5, unique=True).map(lambda times: np.array(sorted(times), float))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from videos import SENTENCES, SPANS
 
 from feature_extraction.encoders.motion import MotionEncoder
-from feature_extraction.sources import HeldRows
+from feature_extraction.sources import InMemoryFeatures
 from nlvl import Localizer
 from nlvl.data.amount import clips_allowed
 from nlvl.search import LEARNED, RULES
@@ -20,7 +20,7 @@ POLICIES = [*RULES, *LEARNED]
 
 
 @dataclass(frozen=True)
-class Counted(HeldRows):
+class Counted(InMemoryFeatures):
     asked: list = field(default_factory=list)
 
     def fetch(self, chosen):
@@ -52,7 +52,7 @@ def test_no_policy_exceeds_its_budget_or_depends_on_an_unseen_clip(searcher, pol
     rows, duration, changes = moving(count)
     unseen = np.setdiff1d(np.arange(count), source.asked)
     rows[unseen], changes[unseen] = np.nan, 1
-    poisoned = localizer.answer(HeldRows(rows, duration, changes), SENTENCES[0], policy=policy, budget=budget)
+    poisoned = localizer.answer(InMemoryFeatures(rows, duration, changes), SENTENCES[0], policy=policy, budget=budget)
     assert (poisoned.moments, poisoned.hops) == (answer.moments, answer.hops)
     assert all(0 <= start < end <= duration for start, end, _ in answer.moments)
 
@@ -65,7 +65,7 @@ def test_the_budget_is_hard_whatever_is_asked(limit, rounds):
             with pytest.raises(OverBudget):
                 budget.look(clips)
         else:
-            assert budget.look(clips).tolist() == source.rows[clips].tolist()
+            assert budget.look(clips).tolist() == source.features[clips].tolist()
         assert budget.left == limit - len(source.asked) >= 0
 
 

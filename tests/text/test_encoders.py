@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from feature_extraction.errors import InputError
-from nlvl.localizer import Localizer
+from nlvl.inference.localizer import Localizer
 from nlvl.text.glove import read_glove
 from nlvl.text.pretrained import PretrainedText
 

@@ -47,7 +47,12 @@ def weights(run):
 def test_an_interrupted_run_ends_with_the_same_weights(train, shapes, tmp_path, name):
     options = *RUNS[name], "trainer.max_epochs=4", "trainer.check_val_every_n_epoch=3"
     whole = train(shapes, tmp_path / "whole", *options).json
-    for death in (dying_at(0), dying_at(1), dying_at(3, 0), patch("nlvl.runs.Model.save", side_effect=Killed)):
+    for death in (
+        dying_at(0),
+        dying_at(1),
+        dying_at(3, 0),
+        patch("nlvl.inference.model_folder.Model.save", side_effect=Killed),
+    ):
         with death, pytest.raises(Killed):
             train(shapes, tmp_path / "broken", *options)
     assert "an unfinished run with other settings" in train(shapes, tmp_path / "broken", *options, "seed=1").err

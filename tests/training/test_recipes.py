@@ -41,14 +41,14 @@ def test_long_and_busy_videos_are_split_into_bounded_batches(make_set):
     recipe = recipe_for(make_set({"train": rows}, {"long": 3000}), "text=words")
     batches = [step.batch for _, step in Schedule(recipe, seed=0)]
     assert len(batches) == len(recipe)
-    assert max(batch.rows.shape[1] for batch in batches) < 1.4 * recipe.model.shape.window < 1500
-    assert max(len(batch.video) for batch in batches) < 3 * recipe.config.batch_size
+    assert max(batch.features.shape[1] for batch in batches) < 1.4 * recipe.model.shape.window < 1500
+    assert max(len(batch.video_index) for batch in batches) < 3 * recipe.config.batch_size
 
 
 def test_long_videos_with_few_moments_do_not_all_share_a_batch(make_set):
     rows = [(f"v{number}", 100, 104, "a door opens") for number in range(12)]
     recipe = recipe_for(make_set({"train": rows}, {video: 3000 for video, *_ in rows}), "text=words")
-    assert max(step.batch.rows.shape[:2].numel() for _, step in Schedule(recipe, seed=0)) < 10_000
+    assert max(step.batch.features.shape[:2].numel() for _, step in Schedule(recipe, seed=0)) < 10_000
 
 
 @given(st.integers(0, 10_000))

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 from feature_extraction.encoders import choose_encoder
-from feature_extraction.encoders.protocol import Options
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.features import Features
 from nlvl import Localizer
 from nlvl.training.plus import PlusRecipe
@@ -96,7 +96,7 @@ def answers(localizer, root):
 
 
 def zero_shot_on(root):
-    return Localizer.zero_shot(choose_encoder(None, Options(), root / "features"))
+    return Localizer.zero_shot(choose_encoder(None, EncoderOptions(), root / "features"))
 
 
 @pytest.mark.parametrize("videos", [3, 4])

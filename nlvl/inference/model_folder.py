@@ -21,7 +21,7 @@ from feature_extraction.store import Provenance
 from feature_extraction.timeline import Grid
 from nlvl.data.data_record import DATA_FILE, DataRecord, after_move
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.records import parse_json
+from nlvl.data.parsing import parse_json
 from nlvl.data.statistics import FeatureStatistics
 from nlvl.models import Settings, build_network, settings_from, zero_shot
 from nlvl.models.network import Shape

@@ -12,8 +12,8 @@ from torch import Tensor
 from feature_extraction import cuts, timeline
 from feature_extraction.errors import InputError
 from nlvl.data.batches import collate
-from nlvl.results import Answer, Video
-from nlvl.runs import Model
+from nlvl.inference.model_folder import Model
+from nlvl.inference.outputs import Answer, Video
 from nlvl.scoring.predictions import Moment
 from nlvl.spans import disjoint, nms
 
@@ -65,11 +65,11 @@ class Answering:
 
     def _looks(self, jobs: Iterable[tuple[Video, Sequence[str]]]) -> Iterator[tuple[_Question, _Window]]:
         for video, queries in jobs:
-            count, windows = len(video.rows), []
+            count, windows = len(video.features), []
             for offset, weight in timeline.windows(count, self.model.shape.window or count):
                 part = slice(offset, offset + len(weight))
                 windows.append(
-                    _Window(offset, video.rows[part], None if video.gaps is None else video.gaps[part], weight)
+                    _Window(offset, video.features[part], None if video.gaps is None else video.gaps[part], weight)
                 )
             waiting = iter(queries)
             while group := list(islice(waiting, self.batch_size)):
@@ -118,7 +118,7 @@ class Answering:
         if len(question.spans) > 1:
             (spans,), (evidence,) = self._suppress(spans[None], evidence[None])
         found = np.isfinite(evidence)
-        seconds = timeline.to_seconds(spans[found], len(video.rows), video.duration)
+        seconds = timeline.to_seconds(spans[found], len(video.features), video.duration)
         if video.changes is not None:
             seconds = cuts.snap(seconds, video.changes, video.duration)
         if not self.overlap:
@@ -127,7 +127,7 @@ class Answering:
         scored = zip(seconds.tolist(), scores.tolist())
         moments = [Moment(start, end, score) for (start, end), score in scored if start < end]
         starts, ends = (question.bounds / question.bounds.sum(axis=0)).T
-        clips = video.source.count if video.source else len(video.rows)
+        clips = video.source.num_clips if video.source else len(video.features)
         return Answer(
             moments, question.highlight.clip(0, 1), starts, ends, question.query, video.duration, clips, video.origin
         )

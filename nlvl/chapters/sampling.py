@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 
-def clip_rows(rows: Tensor, span: np.ndarray, frames: int) -> Tensor:
+def sample_span(rows: Tensor, span: np.ndarray, frames: int) -> Tensor:
     """(frames, width): the mean row of each equal part of `span`, which is in row positions."""
     edges = np.linspace(span[0], span[1], frames + 1)
     firsts = np.floor(edges[:-1]).clip(0, len(rows) - 1).astype(int)

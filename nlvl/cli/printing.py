@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from feature_extraction.errors import some
+from feature_extraction.errors import join_names
 
 if TYPE_CHECKING:
     from nlvl.evaluation import Evaluation
     from nlvl.evaluation.comparison import Comparison
-    from nlvl.library import Found
+    from nlvl.inference.library import Found
     from nlvl.scoring.metrics import Scores
 
 
@@ -33,14 +33,14 @@ def print_table(lines: Sequence[Sequence[str]]) -> None:
 
 
 def print_found(results: Sequence["Found"], named: bool) -> None:
-    from feature_extraction.timeline import clock
+    from feature_extraction.timeline import format_time
 
     for found in results:
         print(found.query)
         for hit in found.hits:
-            cells = [f"{clock(hit.start)} - {clock(hit.end)}", f"score {hit.score:.2f}"]
+            cells = [f"{format_time(hit.start)} - {format_time(hit.end)}", f"score {hit.score:.2f}"]
             cells += [hit.video] if named else []
-            cells += [f"(also {some(hit.copies, most=3)})"] if hit.copies else []
+            cells += [f"(also {join_names(hit.copies, most=3)})"] if hit.copies else []
             cells += ["(offline)"] if hit.offline else []
             print("  " + "   ".join(cells))
         if not found.hits:
@@ -70,7 +70,7 @@ def print_evaluations(results: Sequence["Evaluation"], tests: Sequence["Comparis
     from nlvl.evaluation.comparison import score_columns, sweep_table
 
     for result in results:
-        print(f"{result.run}: {result.model} on {result.split} ({result.rows[0].file})")
+        print(f"{result.run}: {result.model} on {result.split} ({result.annotations[0].file})")
         print(f"  predictions: {result.predictions}")
         for remark in result.remarks():
             print(f"  {remark}")

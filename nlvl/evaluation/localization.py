@@ -8,11 +8,12 @@ import numpy as np
 from tqdm import tqdm
 
 from nlvl.data.amount import clips_allowed, parse_amount
-from nlvl.data.records import Annotation, by_video, query_fault
-from nlvl.evaluation.data import VideoSource, shuffled
+from nlvl.data.queries import is_valid_query
+from nlvl.data.records import Annotation, by_video
+from nlvl.evaluation.inputs import VideoSource, shuffled
 from nlvl.evaluation.result import Evaluation, Point, Request
-from nlvl.localizer import BATCH_SIZE, Localizer
-from nlvl.results import Answer
+from nlvl.inference.localizer import BATCH_SIZE, Localizer
+from nlvl.inference.outputs import Answer
 from nlvl.scoring.floor import constant_predictions
 from nlvl.scoring.metrics import MOMENTS_SCORED, score
 from nlvl.scoring.predictions import Predictions, write_predictions
@@ -26,7 +27,7 @@ def answers(
 ) -> Iterator[tuple[Annotation, Answer]]:
     """Always answers, whatever the score. Each video is read once, next to others of about its length."""
     groups = sorted(
-        by_video(row for row in rows if not query_fault(row.query)).values(), key=lambda g: g[0].duration or 0
+        by_video(row for row in rows if is_valid_query(row.query)).values(), key=lambda g: g[0].duration or 0
     )
     jobs = ((video_of(group[0]), [row.query for row in group]) for group in groups)
     ordered = tqdm([row for group in groups for row in group], "Predicting", delay=2, leave=False, disable=None)
@@ -67,7 +68,7 @@ def evaluate_spans(request: Request) -> Evaluation:
     policies = [*RULES, *learned] if "all" in request.policies else request.policies or [DEFAULT_POLICY]
     for policy in policies:
         choose_policy(policy, learned)
-    request.model.text.preload([row.query for row in rows if not query_fault(row.query)])
+    request.model.text.preload([row.query for row in rows if is_valid_query(row.query)])
     found = predict(localizer, rows, request.video_of, request.batch_size)
     write_predictions(request.path(), rows, found)
     beside = {"floor": score(rows, constant_predictions(rows, request.data.floor))}

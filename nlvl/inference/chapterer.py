@@ -14,18 +14,18 @@ from torch import Tensor
 from feature_extraction import timeline
 from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.protocol import Encoder, Options
+from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from nlvl.chapters.change_points import change_points
-from nlvl.chapters.clips import clip_rows
 from nlvl.chapters.formats import Chapter
+from nlvl.chapters.markers import headline, hide_markers
 from nlvl.chapters.peaks import peaks
+from nlvl.chapters.sampling import sample_span
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.steps import headline, hide_markers
 from nlvl.data.subtitles import Cue, read_subtitles
-from nlvl.reading import AnyVideo, Reader
-from nlvl.results import Video
-from nlvl.runs import Model
+from nlvl.inference.model_folder import Model
+from nlvl.inference.outputs import Video
+from nlvl.inference.video_loader import AnyVideo, Reader
 from nlvl.scoring.boundaries import EDGE_SECONDS
 from nlvl.text.vocabulary import Vocabulary
 
@@ -36,12 +36,12 @@ CHANGE_GRID = timeline.Grid(seconds_per_row=2.0)
 @torch.no_grad()
 def speech_rows(model: Model, video: Video, cues: Sequence[Cue]) -> Tensor:
     """(rows, text width): what is being said during each row, with spoken step numbers hidden."""
-    speech = torch.zeros(len(video.rows), model.shape.text.width, device=model.device)
+    speech = torch.zeros(len(video.features), model.shape.text.width, device=model.device)
     heard = hide_markers(cues) if model.shape.listens else []
     for first in range(0, len(heard), CUES_PER_BATCH):
         part = heard[first : first + CUES_PER_BATCH]
         vectors = model.network.sentence(model.text.tokens([cue.text for cue in part]).to(model.device))
-        spans = timeline.to_rows(np.array([cue[:2] for cue in part]), len(speech), video.duration).round().astype(int)
+        spans = timeline.to_clips(np.array([cue[:2] for cue in part]), len(speech), video.duration).round().astype(int)
         for (start, end), vector in zip(spans.tolist(), vectors):
             speech[start : max(end, start + 1)] += vector
     return speech
@@ -50,7 +50,7 @@ def speech_rows(model: Model, video: Video, cues: Sequence[Cue]) -> Tensor:
 @torch.no_grad()
 def start_chances(model: Model, video: Video, speech: Tensor) -> np.ndarray:
     """For each row, how likely a step is to start there."""
-    rows = video.rows.to(model.device)
+    rows = video.features.to(model.device)
     chances = np.zeros(len(rows))
     for first, weight in timeline.windows(len(rows), model.shape.window or len(rows)):
         part = slice(first, first + len(weight))
@@ -95,7 +95,7 @@ class Chapterer(Reader):
         place = choose_device(device)
         first, second = (Model.load(Path(folder), place, weights) if folder else None for folder in (steps, captioner))
         build = (
-            partial(build_encoder, encoder, Options(weights, device=str(place)))
+            partial(build_encoder, encoder, EncoderOptions(weights, device=str(place)))
             if isinstance(encoder, str)
             else encoder
         )
@@ -110,7 +110,7 @@ class Chapterer(Reader):
             )
             times = times[heights >= (self.steps.calibration.threshold if self.steps.calibration else 0)]
         else:
-            times = change_points(_on_grid(video, CHANGE_GRID).rows.numpy(), video.duration, video.changes)
+            times = change_points(_on_grid(video, CHANGE_GRID).features.numpy(), video.duration, video.changes)
         return np.unique(times[(times > EDGE_SECONDS) & (times < video.duration - EDGE_SECONDS)])
 
     def chapters(
@@ -125,10 +125,12 @@ class Chapterer(Reader):
         spans = np.array([edges[:-1], edges[1:]]).T
         if self.captioner:
             positions, frames = (
-                timeline.to_rows(spans, len(video.rows), video.duration),
+                timeline.to_clips(spans, len(video.features), video.duration),
                 self.captioner.network.settings.frames,
             )
-            titles = write_captions(self.captioner, [clip_rows(video.rows, span, frames) for span in positions], beam)
+            titles = write_captions(
+                self.captioner, [sample_span(video.features, span, frames) for span in positions], beam
+            )
         else:
             said: list[list[str]] = [[] for _ in spans]
             for cue in hide_markers(cues):
@@ -138,5 +140,7 @@ class Chapterer(Reader):
 
 
 def _on_grid(video: Video, grid: timeline.Grid) -> Video:
-    rows = video.source.fetch(np.arange(video.source.count)).rows if video.source else video.rows.cpu().numpy()
-    return replace(video, rows=torch.from_numpy(grid.fit(rows, video.duration)))
+    rows = (
+        video.source.fetch(np.arange(video.source.num_clips)).features if video.source else video.features.cpu().numpy()
+    )
+    return replace(video, features=torch.from_numpy(grid.fit(rows, video.duration)))

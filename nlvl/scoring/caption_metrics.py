@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from nlvl.data.records import Annotation, words
+from nlvl.data.queries import words
+from nlvl.data.records import Annotation
 from nlvl.scoring.metrics import Scores, resampled, summarize
 
 IMPLEMENTATIONS = {

@@ -10,14 +10,14 @@ import torch
 
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import InputError, VideoError
-from feature_extraction.features import Features, read_rows
+from feature_extraction.features import Features, read_features
 from feature_extraction.released import is_array_file
-from feature_extraction.sources import CachedVideo, HeldRows, Source, Watcher
+from feature_extraction.sources import CachedVideo, InMemoryFeatures, Source, Watcher
 from feature_extraction.timeline import Grid
-from nlvl.data.check import durations_conflict
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.results import Video
-from nlvl.runs import Model
+from nlvl.data.inspection import durations_conflict
+from nlvl.inference.model_folder import Model
+from nlvl.inference.outputs import Video
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Reader:
         where = str(features) if isinstance(features, str | Path) else "the array"
         # A model that was never trained has only its own encoder to go by.
         trust = trust or self.record.untrained
-        held = self._held(self.record.join([read_rows(features)], where), duration, where, trust, trust)
+        held = self._held(self.record.join([read_features(features)], where), duration, where, trust, trust)
         return self._fitted(replace(held, provenance=self.record.provenance))
 
     def encode_from(self, features: Features, video: str, duration: float | None = None, trust: bool = False) -> Video:
@@ -81,7 +81,7 @@ class Reader:
 
     def _held(
         self, rows: np.ndarray, duration: float | None, where: str, known_kind: bool, known_rate: bool
-    ) -> HeldRows:
+    ) -> InMemoryFeatures:
         if not len(rows) or not np.isfinite(rows).all():
             raise VideoError(f"{where}: the features are empty or not finite")
         self._require_width(rows, where)
@@ -91,7 +91,7 @@ class Reader:
             duration = self.record.duration_of(rows, where, known_rate)
         if not 0 < duration < np.inf:
             raise InputError(f"{where}: the features need a duration: the video's length in seconds")
-        return HeldRows(rows, float(duration), normalized=self.record.normalize, taken_by=self.record)
+        return InMemoryFeatures(rows, float(duration), normalized=self.record.normalize, taken_by=self.record)
 
     def _require_width(self, rows: np.ndarray, where: str) -> None:
         if self.width not in (None, rows.shape[1]):
@@ -112,11 +112,13 @@ class Reader:
             video = self.open(str(video)) if _is_video_file(video) else self.encode(video)
         if isinstance(video, Video):
             if video.source is None:
-                return HeldRows(video.rows.cpu().numpy(), video.duration, video.changes)
+                return InMemoryFeatures(video.features.cpu().numpy(), video.duration, video.changes)
             video = video.source
-        if not isinstance(video, HeldRows | CachedVideo):
+        if not isinstance(video, InMemoryFeatures | CachedVideo):
             raise InputError(f"expected a video file, or what `encode` or `open` gave, and not {video!r:.60}")
-        if self.width is not None and not (isinstance(video, HeldRows) and video.taken_by in (None, self.record)):
+        if self.width is not None and not (
+            isinstance(video, InMemoryFeatures) and video.taken_by in (None, self.record)
+        ):
             self._require_suitable(video)
         return video
 
@@ -126,12 +128,12 @@ class Reader:
         if source.normalized != self.record.normalize:
             raise InputError(f"{where}: only one of the two normalizes its features; encode it with this one")
         if not self.record.vouches_for(source.provenance):
-            rows = source.fetch(np.arange(source.count)).rows
+            rows = source.fetch(np.arange(source.num_clips)).features
             self._require_width(rows, where)
             self.record.require_alike(rows, where)
 
     def _fitted(self, source: Source) -> Video:
-        rows, changes = source.fetch(np.arange(source.count))
+        rows, changes = source.fetch(np.arange(source.num_clips))
         fitted = torch.from_numpy(self.grid.fit(rows, source.duration))
         return Video(fitted, source.duration, changes if changes.any() else None, source=source, grid=self.grid)
 

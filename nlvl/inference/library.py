@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from feature_extraction.errors import DamageError, InputError, VideoError, some
+from feature_extraction.errors import DamageError, InputError, VideoError, join_names
 from feature_extraction.features import Features
 from feature_extraction.files import video_key
 from feature_extraction.folders import find_videos, scan_folder
@@ -21,10 +21,10 @@ from feature_extraction.sources import Source
 from feature_extraction.store import Store, is_store
 from feature_extraction.video import open_video
 from nlvl.data.amount import Amount
-from nlvl.data.records import query_fault
-from nlvl.localizer import DISTINCT_OVERLAP, Localizer
-from nlvl.reading import Reader
-from nlvl.results import Answer, Video
+from nlvl.data.queries import validate_query
+from nlvl.inference.localizer import DISTINCT_OVERLAP, Localizer
+from nlvl.inference.outputs import Answer, Video
+from nlvl.inference.video_loader import Reader
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Collection:
         """Just the video that `name` means, or the only one."""
         chosen = self.names.matches(name) if name else list(self.items)
         if len({self.items[one].key() for one in chosen}) != 1:
-            raise InputError(f"{where}: name one of its videos with --video: {some(chosen or self.items)}")
+            raise InputError(f"{where}: name one of its videos with --video: {join_names(chosen or self.items)}")
         return Collection({chosen[0]: self.items[chosen[0]]}, self.names)
 
 
@@ -163,8 +163,8 @@ def locate_all(
     options: dict[str, Any] = {"policy": policy, "budget": budget, "overlap": DISTINCT_OVERLAP}
     # A fault in a query or an option shows before any video is encoded.
     localizer.answer_many([], top_k, **options)
-    if fault := next(filter(None, map(query_fault, queries)), None):
-        raise InputError(fault)
+    for query in queries:
+        validate_query(query)
     if len(videos.items) > 1 and not localizer.model.network.compares_videos:
         raise InputError(
             f"a {localizer.model.settings.name} model scores moments within one video, so it cannot rank several. "
@@ -194,12 +194,12 @@ def locate_all(
                 names.append(name)
                 if len(names) == 1 and budget is None:
                     opened.append((names, localizer.whole(item.open())))
-                    rows += len(opened[-1][1].rows)
+                    rows += len(opened[-1][1].features)
                 elif len(names) == 1:
                     yield names, list(localizer.answer_many([(item.open(), queries)], top_k, **options))
             # Videos of one length share a pass through the network, so many are opened at a time.
             if at == len(videos.items) or rows > ROWS_AT_A_TIME:
-                opened.sort(key=lambda pair: len(pair[1].rows))
+                opened.sort(key=lambda pair: len(pair[1].features))
                 answers = localizer.answer_many(((video, queries) for _, video in opened), top_k, **options)
                 yield from ((own, islice(answers, len(queries))) for own, _ in opened)
                 rows = 0

@@ -12,14 +12,14 @@ import numpy as np
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from nlvl.data.annotations import read_annotations
-from nlvl.data.check import inspect
 from nlvl.data.data_record import DataRecord
+from nlvl.data.inspection import inspect
 from nlvl.data.records import Annotation
 from nlvl.data.splits import find_split
 from nlvl.data.statistics import sample_of
 from nlvl.data.tables import TableOptions
-from nlvl.reading import Reader
-from nlvl.results import Video
+from nlvl.inference.outputs import Video
+from nlvl.inference.video_loader import Reader
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ def shuffled(video_of: VideoSource) -> VideoSource:
 
     def shuffle(row: Annotation) -> Video:
         video = video_of(row)
-        order = np.random.default_rng(zlib.crc32(row.video.encode())).permutation(len(video.rows))
-        return replace(video, rows=video.rows[order], changes=None, source=None)
+        order = np.random.default_rng(zlib.crc32(row.video.encode())).permutation(len(video.features))
+        return replace(video, features=video.features[order], changes=None, source=None)
 
     return shuffle
 
@@ -64,7 +64,7 @@ class Loaded(NamedTuple):
     met: set[str]  # the videos that the run was trained on
 
 
-def load_rows(
+def load_videos(
     reader: Reader,
     rows: Sequence[Annotation],
     paths: Sequence[str | Path] = (),
@@ -87,7 +87,7 @@ def load_rows(
     features = Features(paths or own, record.normalize, within)
     record.require(features.provenance, str(features))
     rate = record.seconds_per_row if is_own or trust else None
-    found = inspect(rows, features, seconds_per_row=rate, width=reader.width)
+    found = inspect(rows, features, seconds_per_row=rate, dim=reader.width)
     found.require_features()
     found.require_consistent()
     for problem in found.of_kind("duration_conflict")[:CONFLICTS_LOGGED]:
@@ -97,7 +97,7 @@ def load_rows(
         sample = [record.join(features.parts(video), str(features)) for video in sample_of(rows)]
         record.require_alike(np.concatenate(sample), str(features))
     return Loaded(
-        found.rows,
+        found.annotations,
         lambda row: reader.encode_from(features, row.video, row.duration, trust=True),
-        data.met(found.identities, features) if data else set(),
+        data.trained_on(found.identities, features) if data else set(),
     )

@@ -29,7 +29,7 @@ def _legend(axes: Axes) -> None:
 
 def _truths(result: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For the rows that have a usable span: their places, that span, and their video's length."""
-    usable = [(at, *spans[0], row.duration) for at, row in enumerate(result.rows) if (spans := row.usable_spans)]
+    usable = [(at, *spans[0], row.duration) for at, row in enumerate(result.annotations) if (spans := row.usable_spans)]
     table = np.array(usable, float).reshape(-1, 4)
     return table[:, 0].astype(int), table[:, 1:3], table[:, 3]
 
@@ -96,7 +96,7 @@ def plot_density(results: Results, width: float | None = None) -> Plot:
     _, spans, durations = _truths(named[0][1])
     shares = [("truth", spans / durations[:, None])]
     for name, result in named:
-        answered = ((found[0], row.duration or 1) for row in result.rows if (found := result.found.get(row.qid)))
+        answered = ((found[0], row.duration or 1) for row in result.annotations if (found := result.found.get(row.qid)))
         shares.append(
             (name, np.array([(one.start / length, one.end / length) for one, length in answered]).reshape(-1, 2))
         )

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
-from feature_extraction.timeline import clock
+from feature_extraction.timeline import format_time
 from feature_extraction.video import VideoFile
 from nlvl.data.records import Span
-from nlvl.results import Answer
+from nlvl.inference.outputs import Answer
 from nlvl.spans import iou
 from nlvl.views.figures import COLOURS, FAINT, GREY, INK, PAGE_WIDTH, Plot, printable, styled
 
@@ -167,4 +167,6 @@ def _time_axis(lane: Axes, duration: float, inches: float) -> None:
     step = next((step for step in TICKS if duration / step <= inches * 1.4), duration)
     lane.spines["bottom"].set(visible=True, position=("outward", 2))
     lane.xaxis.set_major_locator(MultipleLocator(step))
-    lane.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(max(seconds, 0), decimals=int(step < 1))))
+    lane.xaxis.set_major_formatter(
+        FuncFormatter(lambda seconds, _: format_time(max(seconds, 0), decimals=int(step < 1)))
+    )

@@ -12,14 +12,14 @@ import torch
 from feature_extraction import timeline
 from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.protocol import Encoder, Options
+from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
-from nlvl.answers import Answering
 from nlvl.data.amount import Amount, parse_amount
-from nlvl.data.records import query_fault
-from nlvl.reading import AnyVideo, Reader
-from nlvl.results import Answer, Moments, Video
-from nlvl.runs import Model
+from nlvl.data.queries import validate_query
+from nlvl.inference.model_folder import Model
+from nlvl.inference.outputs import Answer, Moments, Video
+from nlvl.inference.video_loader import AnyVideo, Reader
+from nlvl.inference.windows import Answering
 from nlvl.search import choose_policy
 from nlvl.search.budget import Belief, Budget, Errand
 from nlvl.search.filling import fill, gap_cues
@@ -47,7 +47,7 @@ class Localizer(Reader):
     def zero_shot(cls, encoder: str | Encoder = DEFAULT, device: Device = None) -> Self:
         """No training: sentences are compared with frames by a video-text encoder."""
         device = choose_device(device)
-        built = build_encoder(encoder, Options(device=str(device))) if isinstance(encoder, str) else encoder
+        built = build_encoder(encoder, EncoderOptions(device=str(device))) if isinstance(encoder, str) else encoder
         return cls(Model.zero_shot(built, device))
 
     @property
@@ -58,8 +58,10 @@ class Localizer(Reader):
     def _partial(self, budget: Budget, preview: np.ndarray | None) -> Video:
         """The video as far as `budget` has seen it."""
         source, (seen, rows, changes) = budget.source, budget.so_far()
-        filled = self.model.shape.grid.fit(fill(seen, rows, source.count, preview), source.duration)
-        gaps = None if len(seen) == source.count else torch.from_numpy(gap_cues(seen, source.count, len(filled)))
+        filled = self.model.shape.grid.fit(fill(seen, rows, source.num_clips, preview), source.duration)
+        gaps = (
+            None if len(seen) == source.num_clips else torch.from_numpy(gap_cues(seen, source.num_clips, len(filled)))
+        )
         return Video(torch.from_numpy(filled), source.duration, changes if changes.any() else None, gaps, source)
 
     def locate(
@@ -114,7 +116,7 @@ class Localizer(Reader):
     def _search(self, answering: Answering, budget: Budget, name: str | None, query: str) -> Answer:
         model, source, policy = self.model, budget.source, choose_policy(name, self.model.policies)
         # Only a model that compares rows with the sentence itself can read a preview.
-        wanted = policy.takes_preview and model.shape.text.kind == "tower" and budget.left < source.count
+        wanted = policy.takes_preview and model.shape.text.kind == "tower" and budget.left < source.num_clips
         preview = source.preview() if wanted else None
         latest: dict[int, Answer] = {}
 
@@ -125,9 +127,9 @@ class Localizer(Reader):
 
         def believe() -> Belief:
             now = answer()
-            return Belief.of(now.starts, now.ends, now.highlight, source.count)
+            return Belief.of(now.starts, now.ends, now.highlight, source.num_clips)
 
-        rng = np.random.default_rng([zlib.crc32(query.encode(errors="replace")), source.count])
+        rng = np.random.default_rng([zlib.crc32(query.encode(errors="replace")), source.num_clips])
         policy.run(
             Errand(
                 budget,
@@ -138,7 +140,7 @@ class Localizer(Reader):
                 model.shape.budgeted and not model.shape.zero_shot_only and preview is None,
             )
         )
-        hops = [timeline.to_seconds(clips + 0.5, source.count, source.duration).tolist() for clips in budget.rounds]
+        hops = [timeline.to_seconds(clips + 0.5, source.num_clips, source.duration).tolist() for clips in budget.rounds]
         return replace(answer(), hops=hops)
 
     def _observe(self, rows: np.ndarray, query: str) -> tuple[torch.Tensor, torch.Tensor]:
@@ -150,9 +152,4 @@ class Localizer(Reader):
 def _checked(queries: str | Sequence[str]) -> list[str]:
     """One sentence or several, as a list."""
     listed = list(queries) if isinstance(queries, Iterable) and not isinstance(queries, str) else [queries]
-    for query in listed:
-        if not isinstance(query, str):
-            raise InputError(f"a query is one sentence, and not {query!r:.60}; `answer_many` takes several")
-        if fault := query_fault(query):
-            raise InputError(fault)
-    return listed
+    return [validate_query(query) for query in listed]

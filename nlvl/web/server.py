@@ -23,18 +23,18 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from feature_extraction.errors import InputError
-from nlvl.chaptering import Chapterer
 from nlvl.data.amount import parse_amount
-from nlvl.data.records import query_fault
-from nlvl.localizer import Localizer
+from nlvl.data.queries import validate_query
+from nlvl.inference.chapterer import Chapterer
+from nlvl.inference.localizer import Localizer
 from nlvl.views.figures import render
-from nlvl.views.timeline import plot_timeline
-from nlvl.views.uploads import MOMENTS, Upload, Uploads
+from nlvl.views.timeline_plot import plot_timeline
+from nlvl.web.uploads import MOMENTS, Upload, Uploads
 
 STATIC = {
-    "/": ("page.html", "text/html"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/style.css": ("style.css", "text/css"),
+    "/": ("nlvl.web", "page.html", "text/html"),
+    "/page.js": ("nlvl.web", "page.js", "text/javascript"),
+    "/style.css": ("nlvl.views", "style.css", "text/css"),
 }
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; "
@@ -109,8 +109,8 @@ class Site:
         return upload
 
     async def static(self, request: Request) -> Response:
-        name, kind = STATIC[request.scope["path"]]
-        return Response((files("nlvl.views") / "static" / name).read_bytes(), media_type=kind)
+        package, name, kind = STATIC[request.scope["path"]]
+        return Response((files(package) / "static" / name).read_bytes(), media_type=kind)
 
     async def limits(self, _: Request) -> Response:
         return _json({"max_upload": self.max_upload})
@@ -152,8 +152,7 @@ class Site:
     async def locate(self, request: Request) -> Response:
         upload, question = self._own(request), await _question(request)
         query, budget, inches = str(question.get("query", "")), question.get("budget"), question.get("inches")
-        if fault := query_fault(query):
-            raise InputError(fault)
+        validate_query(query)
         width = min(max(2.5, inches), 12) if isinstance(inches, int | float) else 8
 
         def answer() -> dict[str, Any]:

@@ -18,7 +18,7 @@ from nlvl.scoring.predictions import Moment
 class Video:
     """A video's rows, ready for one model to be asked about."""
 
-    rows: Tensor = field(repr=False)
+    features: Tensor = field(repr=False)
     duration: float
     changes: np.ndarray | None = field(default=None, repr=False)  # see `feature_extraction.cuts`
     gaps: Tensor | None = field(default=None, repr=False)  # see `nlvl.search.filling`; None if every clip was seen

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from feature_extraction.errors import DamageError, InputError, VideoError, some
+from feature_extraction.errors import DamageError, InputError, VideoError, join_names
 from feature_extraction.features import Features, features_key
 from feature_extraction.files import video_key
 from feature_extraction.folders import Scan
 from feature_extraction.names import bare_name
-from nlvl.data.records import Annotation, by_video, query_fault
+from nlvl.data.queries import is_valid_query, validate_query
+from nlvl.data.records import Annotation, by_video
 
 # A video with one of these cannot be shown to a network.
 FEATURE_FAULTS = ("missing_features", "unreadable_features", "empty_features", "non_finite_features", "wrong_width")
@@ -53,14 +54,14 @@ class Problem:
 class Inspection:
     """Annotations, each with the best known duration of its video, and what was learned of those videos."""
 
-    rows: list[Annotation]
+    annotations: list[Annotation]
     problems: list[Problem] = field(default_factory=list)
     # Equal for two names of one video: the key of its file, or else of its features, or else its name.
     identities: dict[str, str] = field(default_factory=dict)
-    row_counts: dict[str, int] = field(default_factory=dict)
+    num_clips: dict[str, int] = field(default_factory=dict)
     unextracted: set[str] = field(default_factory=set)  # the names, in the folder of videos, of those to encode
     compared_durations: int = 0  # the videos with both a typed and a measured duration
-    width: int | None = None
+    dim: int | None = None
     checksum: int = 0  # of the features
 
     def of_kind(self, *kinds: str) -> list[Problem]:
@@ -69,12 +70,16 @@ class Inspection:
     def usable(self) -> list[Annotation]:
         """The rows that can be trained on."""
         broken = {problem.video for problem in self.of_kind(*FATAL)}
-        return [row for row in self.rows if row.video not in broken and row.usable_spans and not query_fault(row.query)]
+        return [
+            row
+            for row in self.annotations
+            if row.video not in broken and row.usable_spans and is_valid_query(row.query)
+        ]
 
     def require_features(self) -> None:
         """Stop if any video cannot be scored, since leaving it out would change the result."""
         if fatal := self.of_kind(*FATAL):
-            videos = some((problem.video for problem in fatal), most=50)
+            videos = join_names((problem.video for problem in fatal), most=50)
             first = fatal[0]
             raise InputError(
                 f"{first.file}:{first.line}: {first.message}. {len(fatal)} video(s) cannot be scored: {videos}. "
@@ -89,23 +94,23 @@ class Inspection:
                 f"{conflicts[0]}. The durations of {len(conflicts)} of {self.compared_durations} videos conflict, so "
                 "the annotations may be for other videos; correct the durations, or leave them out"
             )
-        outside = [row for row in self.rows if _is_mostly_outside(row)]
-        if len(outside) > MOST_FAULTY * len(self.rows):
+        outside = [row for row in self.annotations if _is_mostly_outside(row)]
+        if len(outside) > MOST_FAULTY * len(self.annotations):
             first = outside[0]
             raise InputError(
                 f"{first.where}: {first.spans[0][0]:g} to {first.spans[0][1]:g} s runs past the end of {first.video} "
-                f"at {first.duration:g} s, as {len(outside)} of {len(self.rows)} rows do. Times are in seconds; for "
+                f"at {first.duration:g} s, as {len(outside)} of {len(self.annotations)} rows do. Times are in seconds; for "
                 "other units name the columns start_ms and end_ms, or start_frame and end_frame"
             )
 
     def require_mostly_usable(self) -> None:
         """Stop if so many rows are unusable that the rest are not the data set that was meant."""
         usable = {row.qid for row in self.usable()}
-        unusable = len(self.rows) - len(usable)
-        if unusable > MOST_FAULTY * len(self.rows):
+        unusable = len(self.annotations) - len(usable)
+        if unusable > MOST_FAULTY * len(self.annotations):
             first = next(problem for problem in self.problems if problem.qid not in usable)
             raise InputError(
-                f"{first}. {unusable} of {len(self.rows)} rows are unusable, which is over a fifth; "
+                f"{first}. {unusable} of {len(self.annotations)} rows are unusable, which is over a fifth; "
                 "mend or remove them. `nlvl check` gives the cause for each."
             )
 
@@ -116,7 +121,7 @@ def inspect(
     videos: Scan | None = None,
     *,
     seconds_per_row: float | None = None,
-    width: int | None = None,
+    dim: int | None = None,
 ) -> Inspection:
     """Check annotations against their videos, a video at a time.
 
@@ -127,14 +132,14 @@ def inspect(
         features: Their features, as far as there are any yet.
         videos: The files from which the rest are to be extracted.
         seconds_per_row: The rate of features that do not record it.
-        width: What the features must have. By default the commonest.
+        dim: What the features must have. By default the commonest.
     """
-    found = Inspection(list(rows), width=width)
+    found = Inspection(list(rows), dim=dim)
     if features is not None or videos is not None:
         _Inspector(found, features, videos, seconds_per_row).run()
     for video in by_video(rows):
         found.identities.setdefault(video, name_identity(video))
-    found.problems += [Problem.at(row, *fault) for row in found.rows for fault in _row_faults(row)]
+    found.problems += [Problem.at(row, *fault) for row in found.annotations for fault in _row_faults(row)]
     found.problems.sort(key=lambda problem: problem.line)
     return found
 
@@ -154,8 +159,10 @@ def _is_mostly_outside(row: Annotation) -> bool:
 
 
 def _row_faults(row: Annotation) -> Iterator[tuple[str, str]]:
-    if fault := query_fault(row.query):
-        yield "bad_query", fault
+    try:
+        validate_query(row.query)
+    except InputError as error:
+        yield "bad_query", str(error)
     if not row.spans:
         yield "no_span", "the row has no span"
     for start, end in row.spans:
@@ -179,18 +186,18 @@ class _Inspector:
         self.features = features
         self.videos = videos
         self.seconds_per_row = seconds_per_row
-        self.firsts = {video: rows[0] for video, rows in by_video(found.rows).items()}
+        self.firsts = {video: rows[0] for video, rows in by_video(found.annotations).items()}
         self.durations: dict[str, float] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
 
     def run(self) -> None:
         for video in tqdm(self.firsts, "Checking videos", delay=2, leave=False, disable=None):
             self._inspect(video)
-        self.found.rows = [
+        self.found.annotations = [
             row
             if row.duration == (duration := self.durations.get(row.video, row.duration))
             else replace(row, duration=duration)
-            for row in self.found.rows
+            for row in self.found.annotations
         ]
         if self.shapes:
             self._compare_shapes()
@@ -201,7 +208,7 @@ class _Inspector:
     def _inspect(self, video: str) -> None:
         names = self.videos.names.matches(video) if self.videos else []
         if len(names) > 1:
-            self._note(video, "missing_video", f"the video {video} could be {some(names)}; name one")
+            self._note(video, "missing_video", f"the video {video} could be {join_names(names)}; name one")
         elif self.videos and names:
             try:
                 self._inspect_file(video, names[0], self.videos.files[names[0]])
@@ -263,19 +270,19 @@ class _Inspector:
 
     def _compare_shapes(self) -> None:
         found = self.found
-        found.width = found.width or Counter(width for _, width in self.shapes.values()).most_common(1)[0][0]
+        found.dim = found.dim or Counter(width for _, width in self.shapes.values()).most_common(1)[0][0]
         for video, (count, width) in self.shapes.items():
-            if width == found.width:
-                found.row_counts[video] = count
+            if width == found.dim:
+                found.num_clips[video] = count
             else:
-                message = f"the features of {video} in {self.features} are {width} wide, not {found.width}"
+                message = f"the features of {video} in {self.features} are {width} wide, not {found.dim}"
                 self._note(video, "wrong_width", message)
         # Some releases give every video the same number of rows, whatever its length.
         if not self.seconds_per_row and len({count for count, _ in self.shapes.values()}) == 1:
             return
         rates = [self.durations[video] / count for video, (count, _) in self.shapes.items()]
         rate = self.seconds_per_row or float(np.median(rates))
-        for video, count in found.row_counts.items():
+        for video, count in found.num_clips.items():
             expected = self.durations[video] / rate
             if abs(count - expected) > ROW_COUNT_SLACK + ROW_COUNT_SLACK_FRACTION * expected:
                 message = f"{video} has {count} rows for {self.durations[video]:g} s; a row per {rate:.3g} s gives"

@@ -13,10 +13,10 @@ import numpy as np
 from feature_extraction.errors import InputError
 from feature_extraction.sources import Source
 from feature_extraction.writing import cut, plays_in_browsers
-from nlvl.chaptering import Chapterer
 from nlvl.chapters.formats import Chapter
-from nlvl.localizer import Localizer
-from nlvl.results import Moments, Video
+from nlvl.inference.chapterer import Chapterer
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.outputs import Moments, Video
 
 MOST_VIDEOS, IDLE_SECONDS, PLAYER_SIDE, MOMENTS = 16, 4 * 3600, 960, 5
 # Visitors take turns at the encoder, this many clips at a time.
@@ -78,7 +78,7 @@ class Upload:
     def _watch(self, done: int, total: int) -> None:
         if not self.folder.exists():
             raise InputError("this video is no longer here; upload it again")
-        self.progress = (self._encoded + done, self.source.count) if self._in_order else (done, total)
+        self.progress = (self._encoded + done, self.source.num_clips) if self._in_order else (done, total)
 
     def _in_background(self, work: Callable[[], object]) -> threading.Thread:
         def guarded() -> None:
@@ -100,7 +100,7 @@ class Upload:
             self._worker = self._in_background(lambda: self._encode(lambda: self.ahead))
 
     def _encode(self, wanted: Callable[[], bool]) -> None:
-        count = self.source.count
+        count = self.source.num_clips
         while self._whole is None and wanted():
             with self.turns:
                 self.progress, self._in_order = (self._encoded, count), True

@@ -1,0 +1,1 @@
+"""Predicting with a model: the model folder, the `Localizer`, the `Chapterer`, and searching many videos."""

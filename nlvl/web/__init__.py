@@ -1,0 +1,1 @@
+"""The web page: its server, its API and its static files."""
