@@ -14,6 +14,8 @@ from videos import write
 from nlvl.cli.app import main
 from nlvl.data.moving_shapes import write_demo
 
+pytest_plugins = ["browsers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
