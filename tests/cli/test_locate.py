@@ -85,7 +85,7 @@ def test_zero_shot_finds_a_scene_refuses_a_stranger_and_sees_a_repeat():
         )
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    parts = dict.fromkeys(("frames", "batch", "prepare", "encode", "preview", "lopsided"), 0)
+    parts = dict.fromkeys(("frames", "batch_size", "prepare", "encode", "preview", "center_text"), 0)
     localizer = Localizer.zero_shot(
         SimpleNamespace(provenance=Provenance("made up", 2.0, "none"), embed=embed, **parts)
     )

@@ -80,7 +80,7 @@ def test_a_video_from_a_model_with_the_same_features_is_fitted_to_this_one(train
 
 def test_two_custom_encoders_keep_their_own_text_vectors():
     def vectors(axis):
-        parts = dict.fromkeys(("frames", "batch", "prepare", "encode", "preview", "lopsided"), 0)
+        parts = dict.fromkeys(("frames", "batch_size", "prepare", "encode", "preview", "center_text"), 0)
         encoder = SimpleNamespace(
             provenance=Provenance("mine", 1.0), embed=lambda texts: np.eye(4, dtype="f4")[[axis] * len(texts)], **parts
         )
