@@ -1,21 +1,29 @@
 """Give it a video and a sentence; it returns the seconds where the sentence happens."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from feature_extraction.errors import InputError
 
+__version__ = "0.4.0"
 __all__ = ["Chapter", "Chapterer", "InputError", "Localizer", "Moment"]
-_HOMES = {
-    "Chapter": "chapters.formats",
-    "Chapterer": "inference.chapterer",
-    "Localizer": "inference.localizer",
-    "Moment": "scoring.predictions",
+
+_MODULES = {
+    "Chapter": "nlvl.chapters.formats",
+    "Chapterer": "nlvl.inference.chapterer",
+    "Localizer": "nlvl.inference.localizer",
+    "Moment": "nlvl.scoring.predictions",
 }
 
+if TYPE_CHECKING:
+    from nlvl.chapters.formats import Chapter
+    from nlvl.inference.chapterer import Chapterer
+    from nlvl.inference.localizer import Localizer
+    from nlvl.scoring.predictions import Moment
+else:
 
-def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that commands which need no network never import torch.
-    if name in _HOMES:
-        return getattr(import_module(f"nlvl.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'nlvl' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        # Each is imported on first use, so that a command which needs no network never imports torch.
+        if name not in _MODULES:
+            raise AttributeError(f"module 'nlvl' has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)

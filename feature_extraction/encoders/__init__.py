@@ -1,78 +1,132 @@
-"""Encoders turn clips into feature rows. Each is imported only when it is asked for."""
+"""Encoders turn clips into features. Here one is chosen by name, or rebuilt from the record of what it made."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from feature_extraction.encoders.protocol import Encoder, EncoderOptions
+# Importing these modules registers nlvl's own encoders.
+from feature_extraction.encoders import builtin, motion  # noqa: F401
+from feature_extraction.encoders.protocol import ENCODERS, Encoder, EncoderOptions, register_encoder
 from feature_extraction.errors import InputError
-from feature_extraction.store import Provenance, provenance_of, require_same
+from feature_extraction.provenance import Provenance
+from feature_extraction.store import provenance_of, require_same
+
+__all__ = [
+    "DEFAULT",
+    "EncoderOptions",
+    "Provenance",
+    "build_encoder",
+    "choose_encoder",
+    "encoder_of",
+    "has_text_tower",
+    "register_encoder",
+]
 
 DEFAULT = "siglip2"
-HUB_NAMES = {"siglip2": "google/siglip2-base-patch16-224", "xclip": "microsoft/xclip-base-patch32"}
 
 
 def build_encoder(name: str = DEFAULT, options: EncoderOptions | None = None) -> Encoder:
-    """`name` is siglip2, xclip, preview, i3d, motion, or the hub name or folder of a CLIP-family model."""
+    """Make an encoder.
+
+    Args:
+        name: A registered name, or the hub name or folder of a CLIP-family model.
+        options: What is asked of it.
+
+    Returns:
+        The encoder.
+
+    Raises:
+        InputError: If there is no such encoder, or it could not be built again from its provenance.
+    """
     options = options or EncoderOptions()
-    if name == "motion":
-        from feature_extraction.encoders.motion import MotionEncoder
-
-        return MotionEncoder(options)
-    if name == "i3d":
-        from feature_extraction.encoders.i3d import I3DEncoder
-
-        return I3DEncoder(options)
-    from feature_extraction.encoders.clip import PREVIEW_ROWS, ClipEncoder
-
-    if name != "preview":
-        return ClipEncoder(options.weights or HUB_NAMES.get(name, name), options)
-    seconds = options.seconds_per_row and options.seconds_per_row / PREVIEW_ROWS
-    small = ClipEncoder(options.weights or HUB_NAMES[DEFAULT], replace(options, seconds_per_row=seconds)).preview()
-    if small is None:
-        raise InputError(f"{options.weights}: has no preview, since it takes whole clips")
-    return small
+    names_a_model = "/" in name or Path(name).expanduser().is_dir()
+    if names_a_model and not ENCODERS.find(name):
+        return ENCODERS.get("clip")(replace(options, weights=options.weights or name))
+    encoder = ENCODERS.get(name)(options)
+    if not ENCODERS.find(encoder.provenance.encoder):
+        raise InputError(
+            f"the encoder {name} calls itself {encoder.provenance.encoder!r} in its Provenance; "
+            "give its registered name there, so that a store or a model can build it again"
+        )
+    return encoder
 
 
-def encoder_of(made: Provenance, weights: str | None = None, device: str | None = None) -> Encoder:
-    """The encoder that made some features. `weights` says where its weights are now, if they have moved."""
-    encoder = _rebuilt(made, EncoderOptions(weights, device=device))
-    if encoder.provenance != made:
-        raise InputError(f"the features come from {made}, but that encoder is now {encoder.provenance}")
+def has_text_tower(provenance: Provenance) -> bool:
+    """Tell, without building it, whether the encoder of some features can also encode sentences.
+
+    Args:
+        provenance: Of the features.
+
+    Returns:
+        True for the CLIP family, and for a registered class that has `embed`.
+    """
+    return provenance.is_clip_family or hasattr(ENCODERS.find(provenance.encoder), "embed")
+
+
+def encoder_of(provenance: Provenance, weights: str | None = None, device: str | None = None) -> Encoder:
+    """Rebuild the encoder that made some features.
+
+    Args:
+        provenance: Of the features.
+        weights: Where the encoder's weights are, if they have moved.
+        device: Where to run.
+
+    Returns:
+        The encoder.
+
+    Raises:
+        InputError: If it is not installed, or would make other features today.
+    """
+    encoder = _rebuild(provenance, EncoderOptions(weights, device=device))
+    if encoder.provenance != provenance:
+        raise InputError(f"the features come from {provenance}, but that encoder is now {encoder.provenance}")
     return encoder
 
 
 def choose_encoder(name: str | None, options: EncoderOptions, store: Path | None = None) -> Encoder:
-    """The encoder that is named, or else the store's, or else the default.
+    """Make the encoder that is named, or else the store's, or else the default.
 
-    Where there is a store, whatever `options` leave open is as it was when the store began, and an encoder that would
-    make other features than the store's is an error.
+    Args:
+        name: As for `build_encoder`, or None.
+        options: Whatever they leave open is as it was when the store began.
+        store: The store that is to be filled or searched, which need not exist yet.
+
+    Returns:
+        The encoder.
+
+    Raises:
+        InputError: If it would make other features than the store's.
     """
-    made = provenance_of(store) if store else None
-    if store is None or made is None:
+    provenance = provenance_of(store) if store else None
+    if store is None or provenance is None:
         return build_encoder(name or DEFAULT, options)
-    if name in (None, made.encoder, made.source):
-        encoder = _rebuilt(made, options)
+    if name is None or name in (provenance.encoder, provenance.source):
+        encoder = _rebuild(provenance, options)
     else:
-        encoder = build_encoder(name or DEFAULT, options)
-        if (encoder.provenance.encoder, encoder.provenance.weights) == (made.encoder, made.weights):
-            encoder = _rebuilt(made, replace(options, weights=encoder.provenance.source))
+        encoder = build_encoder(name, options)
+        named = encoder.provenance
+        if named.encoder == provenance.encoder and named.weights == provenance.weights:
+            encoder = _rebuild(provenance, replace(options, weights=named.source))
     require_same(store, encoder.provenance)
     return encoder
 
 
-def _rebuilt(made: Provenance, options: EncoderOptions) -> Encoder:
-    """The encoder that `made` describes, but for what `options` set."""
-    if made.encoder not in ("motion", "i3d") and not made.is_clip_family:
-        raise InputError(f"features from {made} cannot be made here; give features, not a video")
+def _rebuild(provenance: Provenance, options: EncoderOptions) -> Encoder:
+    """The encoder that `provenance` describes, but for what `options` set."""
+    if not ENCODERS.find(provenance.encoder):
+        raise InputError(
+            f"features from {provenance} cannot be made here; give features, not a video, "
+            f"or install the package that registers the encoder {provenance.encoder}"
+        )
     inherited = replace(
         options,
-        weights=options.weights or made.source,
-        seconds_per_row=options.seconds_per_row or made.seconds_per_row,
-        frames=options.frames or made.preprocessing.get("frames"),
-        precision="float32" if made.precision == "float32" else options.precision,
+        weights=options.weights or provenance.source,
+        seconds_per_row=options.seconds_per_row or provenance.seconds_per_row,
+        frames=options.frames or provenance.preprocessing.get("frames"),
+        precision="float32" if provenance.precision == "float32" else options.precision,
     )
-    if made.encoder == "i3d":
+    if provenance.encoder == "i3d":
         from feature_extraction.encoders.i3d import I3DEncoder
 
-        return I3DEncoder(inherited, shrinks=made.preprocessing.get("shrinks", False))
-    return build_encoder(made.encoder, inherited)
+        # A store goes on cropping as it began.
+        return I3DEncoder(inherited, shrinks=provenance.preprocessing.get("shrinks", False))
+    return build_encoder(provenance.encoder, inherited)

@@ -2,16 +2,32 @@
 
 import numpy as np
 
-from feature_extraction.encoders.protocol import EncoderOptions
+from feature_extraction.encoders.protocol import EncoderOptions, register_encoder
 from feature_extraction.errors import InputError
-from feature_extraction.store import Provenance
-from feature_extraction.video import Frame
+from feature_extraction.frames import Frame
+from feature_extraction.provenance import Provenance
 
 SIDE = 40
+# A pixel belongs to a colour's shape if that channel is above this.
+BRIGHT = 127
+SMALLEST_VARIANCE = 1e-6
+# These bring the demo's areas and movements to about unit size.
+AREA_SCALE = 20
+MOVEMENT_SCALE = 10
+# A filled rectangle's area is this many times the product of its two standard deviations.
+RECTANGLE_FILL = 12
 
 
+@register_encoder("motion")
 class MotionEncoder:
-    """Describes each colour channel by its image moments. Enough for the demo's shapes, and not for real footage."""
+    """Describes each colour channel by its image moments. That is enough for the demo's shapes, and not for footage.
+
+    Args:
+        options: Only the length of a clip can be chosen.
+
+    Raises:
+        InputError: If weights or another number of frames are asked for.
+    """
 
     frames = 4
     batch_size = 64
@@ -22,20 +38,43 @@ class MotionEncoder:
         self.provenance = Provenance("motion", options.seconds_per_row or 1.0)
 
     def prepare(self, frame: Frame) -> np.ndarray:
+        """Shrink a frame.
+
+        Args:
+            frame: A decoded frame.
+
+        Returns:
+            uint8 (SIDE, SIDE, 3).
+        """
         return frame.rgb((SIDE, SIDE))
 
     def encode(self, clips: np.ndarray) -> np.ndarray:
-        count, _, height, width, _ = clips.shape
-        ends = clips[:, [0, -1]].transpose(0, 4, 1, 2, 3)
-        ink = (ends > 127).reshape(count, 3, 2, -1).astype(np.float32)
+        """Compare each clip's first and last frame.
+
+        Args:
+            clips: uint8 (clips, frames, height, width, 3).
+
+        Returns:
+            float32 (clips, 24): for each colour, four numbers for its outline and four for its movement.
+        """
+        num_clips, _, height, width, _ = clips.shape
+        first_and_last = clips[:, [0, -1]].transpose(0, 4, 1, 2, 3)
+        shapes = (first_and_last > BRIGHT).reshape(num_clips, 3, 2, -1).astype(np.float32)
+
+        # Each moment is (clips, colours, first and last frame).
         y, x = (np.mgrid[:height, :width].reshape(2, -1) + 0.5) / [[height], [width]]
-        sums = ink @ np.stack([x**0, x, y, x * x, y * y, y**3], axis=1).astype(np.float32)
+        sums = shapes @ np.stack([np.ones_like(x), x, y, x * x, y * y, y**3], axis=1).astype(np.float32)
         area = sums[..., 0] / (height * width)
-        cx, cy, xx, yy, yyy = np.moveaxis(sums[..., 1:] / sums[..., :1].clip(1), -1, 0)
-        wide, tall = (xx - cx * cx).clip(1e-6), (yy - cy * cy).clip(1e-6)
-        skew = (yyy - 3 * cy * tall - cy**3) / tall**1.5
-        outline = np.stack([area * 20, area / np.sqrt(wide * tall) / 12, wide / (wide + tall) * 2, skew], axis=-1)
-        moved = np.stack([cx[..., 1] - cx[..., 0], cy[..., 1] - cy[..., 0]], axis=-1) * 10
-        visible = (area > 0).all(axis=-1, keepdims=True)
-        rows = np.concatenate([outline.mean(axis=2), moved.clip(0), (-moved).clip(0)], axis=-1) * visible
-        return rows.reshape(count, -1).astype(np.float32)
+        mean_x, mean_y, mean_xx, mean_yy, mean_yyy = np.moveaxis(sums[..., 1:] / sums[..., :1].clip(1), -1, 0)
+        variance_x = (mean_xx - mean_x * mean_x).clip(SMALLEST_VARIANCE)
+        variance_y = (mean_yy - mean_y * mean_y).clip(SMALLEST_VARIANCE)
+
+        fill = area / np.sqrt(variance_x * variance_y) / RECTANGLE_FILL
+        aspect = variance_x / (variance_x + variance_y) * 2
+        skew = (mean_yyy - 3 * mean_y * variance_y - mean_y**3) / variance_y**1.5
+        outline = np.stack([area * AREA_SCALE, fill, aspect, skew], axis=-1).mean(axis=2)
+        shift = np.stack([mean_x[..., 1] - mean_x[..., 0], mean_y[..., 1] - mean_y[..., 0]], axis=-1) * MOVEMENT_SCALE
+
+        features = np.concatenate([outline, shift.clip(0), (-shift).clip(0)], axis=-1)
+        is_visible = (area > 0).all(axis=-1, keepdims=True)
+        return (features * is_visible).reshape(num_clips, -1).astype(np.float32)

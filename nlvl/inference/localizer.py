@@ -1,68 +1,139 @@
-"""The public Python API. Every prediction, in training and evaluation too, is made here."""
+"""The public Python API. Every prediction of a span, in validation and evaluation too, is made here."""
 
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 
-from feature_extraction import timeline
 from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
+from feature_extraction.features import Features
+from feature_extraction.sources import Source
 from nlvl.data.amount import Amount, parse_amount
 from nlvl.data.queries import validate_query
-from nlvl.inference.model_folder import Model
+from nlvl.inference.budgeted import BudgetedSearch
+from nlvl.inference.model import Model, zero_shot_model
+from nlvl.inference.model_folder import load_model
 from nlvl.inference.outputs import Answer, Moments, Video
-from nlvl.inference.video_loader import AnyVideo, Reader
-from nlvl.inference.windows import Answering
-from nlvl.search import choose_policy
-from nlvl.search.budget import Belief, Budget, Errand
-from nlvl.search.filling import fill, gap_cues
+from nlvl.inference.video_loader import AnyVideo, VideoLoader
+from nlvl.inference.windows import WindowedPredictor
+from nlvl.models.base import Network, SpanNetwork
+from nlvl.search import Budget, choose_policy
 
 BATCH_SIZE = 64
-# The IoU that two moments may have: in the benchmarks' rankings, and where they should be separate occurrences.
-RANKED_OVERLAP, DISTINCT_OVERLAP = 0.5, 0.0
+# The IoU that two moments may have in a benchmark's ranking, and where they should be separate occurrences.
+RANKED_OVERLAP = 0.5
+DISTINCT_OVERLAP = 0.0
 
 Device = torch.device | str | None
 
 
-class Localizer(Reader):
-    """Finds sentences in videos. `encode` a video once, then `locate` in it as often as you like."""
+class Localizer:
+    """Finds sentences in videos. Get one from `load` or `zero_shot`, `encode` a video once, and `locate` many times.
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        super().__init__(**vars(Reader.of(model)))
+    Args:
+        model: A model whose network is a `SpanNetwork`.
+
+    Attributes:
+        model: That model.
+        loader: Loads videos for it.
+    """
+
+    def __init__(self, model: Model[Network]) -> None:
+        self.model: Model[SpanNetwork] = model.require(SpanNetwork)  # type: ignore[type-abstract]
+        self.loader = VideoLoader.of(model)
 
     @classmethod
     def load(cls, folder: str | Path, device: Device = None, weights: str | None = None) -> Self:
-        """A trained model. `weights` says where its video encoder's weights are now, if they have moved."""
-        return cls(Model.load(Path(folder), choose_device(device), weights).require("locate"))
+        """Load a trained model.
+
+        Args:
+            folder: A finished run.
+            device: Where to run. By default a GPU, if there is one.
+            weights: Where its video encoder's weights are, if they have moved.
+
+        Returns:
+            The localizer.
+
+        Raises:
+            InputError: If the folder holds no span model, is damaged, or needs a plugin that is not installed.
+        """
+        return cls(load_model(Path(folder), choose_device(device), weights))
 
     @classmethod
     def zero_shot(cls, encoder: str | Encoder = DEFAULT, device: Device = None) -> Self:
-        """No training: sentences are compared with frames by a video-text encoder."""
+        """Make a localizer that needs no training: a video-text encoder compares the sentence with each clip.
+
+        Args:
+            encoder: A registered name, the hub name or folder of a CLIP-family model, or the encoder itself.
+            device: Where to run. By default a GPU, if there is one.
+
+        Returns:
+            The localizer.
+
+        Raises:
+            InputError: If the encoder cannot be found, or cannot read sentences.
+        """
         device = choose_device(device)
-        built = build_encoder(encoder, EncoderOptions(device=str(device))) if isinstance(encoder, str) else encoder
-        return cls(Model.zero_shot(built, device))
+        if isinstance(encoder, str):
+            encoder = build_encoder(encoder, EncoderOptions(device=str(device)))
+        return cls(zero_shot_model(encoder, device))
 
     @property
     def threshold(self) -> float:
         """The score under which `locate` finds no match."""
         return self.model.calibration.threshold if self.model.calibration else 0.0
 
-    def _partial(self, budget: Budget, preview: np.ndarray | None) -> Video:
-        """The video as far as `budget` has seen it."""
-        source, (seen, rows, changes) = budget.source, budget.so_far()
-        filled = self.model.shape.grid.fit(fill(seen, rows, source.num_clips, preview), source.duration)
-        gaps = (
-            None if len(seen) == source.num_clips else torch.from_numpy(gap_cues(seen, source.num_clips, len(filled)))
-        )
-        return Video(torch.from_numpy(filled), source.duration, changes if changes.any() else None, gaps, source)
+    def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
+        """Encode a video file, or take a video's features.
+
+        Args:
+            features: A video file; or an array (clips, D), or a .npy, .npz or .pt file of one.
+            duration: The seconds that the features cover. It is needed unless their rate can be told.
+            trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+
+        Returns:
+            The video, to ask about.
+
+        Raises:
+            InputError: If the file cannot be read, or the features do not suit the model.
+        """
+        return self.loader.encode(features, duration, trust)
+
+    def encode_from(self, features: Features, video: str, duration: float | None = None, trust: bool = False) -> Video:
+        """Take one video of a store, or of any other set of features.
+
+        Args:
+            features: The set.
+            video: The video's id in it.
+            duration: Its length in seconds. A store's own outranks this.
+            trust: As for `encode`.
+
+        Returns:
+            The video, to ask about.
+
+        Raises:
+            InputError: If the set lacks the video, or its features do not suit the model.
+        """
+        return self.loader.encode_from(features, video, duration, trust)
+
+    def open(self, file: str | Path) -> Source:
+        """Open a video file without encoding any of it.
+
+        Args:
+            file: The video.
+
+        Returns:
+            The video, to search on a budget.
+
+        Raises:
+            InputError: If the file cannot be read, or the model takes no video files.
+        """
+        return self.loader.open(file)
 
     def locate(
         self,
@@ -73,9 +144,35 @@ class Localizer(Reader):
         policy: str | None = None,
         budget: Amount | None = None,
     ) -> Moments:
-        """Moments that do not overlap, best first. An empty list means no match; `threshold=0` always answers."""
+        """Find where a sentence happens.
+
+        Args:
+            video: What `encode` or `open` gave, or a file's path.
+            query: The sentence.
+            top_k: The most moments to give.
+            threshold: The lowest score, by default the model's own. Zero always answers.
+            policy: The name of the policy that spends the budget; by default `adaptive`.
+            budget: How many clips may be encoded: a fraction such as 0.1 or "10%", or a number. By default all.
+
+        Returns:
+            Moments that do not overlap, best first. An empty list means no match.
+
+        Raises:
+            InputError: If the video, the query or an option cannot be used.
+        """
+        return self.matches(self.answer(video, query, top_k, policy, budget, DISTINCT_OVERLAP), threshold)
+
+    def matches(self, answer: Answer, threshold: float | None = None) -> Moments:
+        """Keep those of an answer's moments that score high enough.
+
+        Args:
+            answer: From `answer` or `answer_many`.
+            threshold: The lowest score, by default the model's own.
+
+        Returns:
+            The moments, best first.
+        """
         lowest = self.threshold if threshold is None else threshold
-        answer = self.answer(video, query, top_k, policy, budget, DISTINCT_OVERLAP)
         return Moments((moment for moment in answer.moments if moment.score >= lowest), answer)
 
     def answer(
@@ -87,7 +184,22 @@ class Localizer(Reader):
         budget: Amount | None = None,
         overlap: float = RANKED_OVERLAP,
     ) -> Answer:
-        """The best moments, however low they score, and the curves behind them."""
+        """Rank a sentence's best moments, however low they score.
+
+        Args:
+            video: What `encode` or `open` gave, or a file's path.
+            query: The sentence.
+            top_k: The most moments to give.
+            policy: As for `locate`.
+            budget: As for `locate`.
+            overlap: The highest IoU that two of the moments may have.
+
+        Returns:
+            The moments, and the curves behind them.
+
+        Raises:
+            InputError: If the video, the query or an option cannot be used.
+        """
         return next(self.answer_many([(video, [query])], top_k, policy=policy, budget=budget, overlap=overlap))
 
     def answer_many(
@@ -99,57 +211,45 @@ class Localizer(Reader):
         budget: Amount | None = None,
         overlap: float = RANKED_OVERLAP,
     ) -> Iterator[Answer]:
-        """An answer for each query of each (video, queries), in order. Jobs are read only as they are needed."""
-        answering = Answering(self.model, top_k, batch_size, overlap)
-        checked = ((video, _checked(queries)) for video, queries in jobs)
+        """Answer many queries in batches.
+
+        Args:
+            jobs: Videos, each with its queries. They are read only as they are needed.
+            top_k: The most moments to give for a query.
+            batch_size: How many queries pass the network at a time. Answers do not depend on it.
+            policy: As for `locate`.
+            budget: As for `locate`, for each query.
+            overlap: The highest IoU that two of a query's moments may have.
+
+        Returns:
+            An answer for each query, in order.
+
+        Raises:
+            InputError: At once for a bad option, and for a bad video or query when it is reached.
+        """
+        predictor = WindowedPredictor(self.model, top_k, batch_size, overlap)
+        checked_jobs = ((video, _validate_queries(queries)) for video, queries in jobs)
         if policy is None and budget is None:
-            return answering((self.whole(video), queries) for video, queries in checked)
+            return predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
         if budget is None:
             raise InputError(f"the policy {policy} needs a budget: a share of the clips such as 0.1, or a number")
         parse_amount(budget)
         choose_policy(policy, self.model.policies)
-        sources = ((self.source(video), queries) for video, queries in checked)
-        return (
-            self._search(answering, Budget(source, budget), policy, query) for source, qs in sources for query in qs
-        )
+        return self._search_each(checked_jobs, predictor, policy, budget)
 
-    def _search(self, answering: Answering, budget: Budget, name: str | None, query: str) -> Answer:
-        model, source, policy = self.model, budget.source, choose_policy(name, self.model.policies)
-        # Only a model that compares rows with the sentence itself can read a preview.
-        wanted = policy.takes_preview and model.shape.text.kind == "tower" and budget.left < source.num_clips
-        preview = source.preview() if wanted else None
-        latest: dict[int, Answer] = {}
-
-        def answer() -> Answer:
-            if budget.left not in latest:
-                latest[budget.left] = next(answering([(self._partial(budget, preview), [query])]))
-            return latest[budget.left]
-
-        def believe() -> Belief:
-            now = answer()
-            return Belief.of(now.starts, now.ends, now.highlight, source.num_clips)
-
-        rng = np.random.default_rng([zlib.crc32(query.encode(errors="replace")), source.num_clips])
-        policy.run(
-            Errand(
-                budget,
-                believe,
-                lambda rows: self._observe(rows, query),
-                rng,
-                preview is not None,
-                model.shape.budgeted and not model.shape.zero_shot_only and preview is None,
-            )
-        )
-        hops = [timeline.to_seconds(clips + 0.5, source.num_clips, source.duration).tolist() for clips in budget.rounds]
-        return replace(answer(), hops=hops)
-
-    def _observe(self, rows: np.ndarray, query: str) -> tuple[torch.Tensor, torch.Tensor]:
-        network, device = self.model.network, self.model.device
-        _, sentence = network.sentences(self.model.text.tokens([query]).to(device))
-        return network.matcher.observe(torch.from_numpy(rows).to(device), sentence)[0].cpu(), sentence.cpu()
+    def _search_each(
+        self, jobs: Iterable[tuple[AnyVideo, list[str]]], predictor: WindowedPredictor, name: str | None, budget: Amount
+    ) -> Iterator[Answer]:
+        for video, queries in jobs:
+            source = self.loader.to_source(video)
+            for query in queries:
+                # Each query gets a new policy, so that nothing is carried over from the last.
+                policy = choose_policy(name, self.model.policies)
+                yield BudgetedSearch(predictor, policy, Budget(source, budget), query).run()
 
 
-def _checked(queries: str | Sequence[str]) -> list[str]:
+def _validate_queries(queries: str | Sequence[str]) -> list[str]:
     """One sentence or several, as a list."""
-    listed = list(queries) if isinstance(queries, Iterable) and not isinstance(queries, str) else [queries]
-    return [validate_query(query) for query in listed]
+    if isinstance(queries, str) or not isinstance(queries, Iterable):
+        return [validate_query(queries)]
+    return [validate_query(query) for query in queries]

@@ -1,9 +1,10 @@
-"""From a video file, an array or a store to the rows that one model takes."""
+"""From a video file, an array or a store to the features that one model takes."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -16,8 +17,9 @@ from feature_extraction.sources import CachedVideo, InMemoryFeatures, Source, Wa
 from feature_extraction.timeline import Grid
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import durations_conflict
-from nlvl.inference.model_folder import Model
+from nlvl.inference.model import Model
 from nlvl.inference.outputs import Video
+from nlvl.models.base import Network
 
 log = logging.getLogger(__name__)
 
@@ -26,88 +28,138 @@ AnyVideo = Video | Source | np.ndarray | str | Path
 
 
 @dataclass(eq=False, repr=False)
-class Reader:
+class VideoLoader:
+    """Loads videos for one model, and refuses features that were made in another way than its own.
+
+    Attributes:
+        record: What is known of the model's features.
+        encoder: Gives the encoder that makes them from a video file.
+        dim: Their dimension. None if no model is fed, and any features will do.
+        grid: How finely the model sees time.
+    """
+
     record: FeatureRecord
     encoder: Callable[[], Encoder]
-    width: int | None = None  # None if no model is fed, and any features will do
+    dim: int | None = None
     grid: Grid = field(default_factory=Grid)
 
-    @staticmethod
-    def of(model: Model) -> "Reader":
-        return Reader(model.features, model.encoder, model.shape.feature_width, model.shape.grid)
-
-    def agrees(self, other: "Reader") -> bool:
-        """Whether the rows of one would serve the other, as far as is known."""
-        made = [reader.record.provenance for reader in (self, other) if reader.record.provenance]
-        same = (self.width, self.record.normalize) == (other.width, other.record.normalize)
-        return made[:1] == made[-1:] and (same or None in (self.width, other.width))
-
-    def open(self, file: str | Path, watcher: Watcher | None = None, keep: bool = True) -> Source:
-        """A video file with nothing encoded yet, to be searched on a budget. Clips are cached if `keep`."""
-        return CachedVideo(Path(file), self.encoder(), self.record.normalize, watcher, keep)
-
-    def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
-        """Take a video file, or a video's features.
+    @classmethod
+    def of(cls, model: Model[Network]) -> Self:
+        """Make a model's loader.
 
         Args:
-            features: A video file; or an array (rows, width), or a .npy, .npz or .pt file of one.
+            model: The model.
+
+        Returns:
+            The loader.
+        """
+        return cls(model.feature_record, model.encoder, model.spec.feature_dim, model.spec.grid)
+
+    def is_compatible(self, other: "VideoLoader") -> bool:
+        """Tell whether two models can share their features.
+
+        Args:
+            other: The second model's loader.
+
+        Returns:
+            False if anything that is known of both differs.
+        """
+        if self.record.provenance and other.record.provenance and self.record.provenance != other.record.provenance:
+            return False
+        if self.dim is None or other.dim is None:
+            return True
+        return self.dim == other.dim and self.record.normalize == other.record.normalize
+
+    def open(self, file: str | Path, watcher: Watcher | None = None, use_disk_cache: bool = True) -> Source:
+        """Open a video file without encoding any of it.
+
+        Args:
+            file: The video.
+            watcher: Is told the clips done and the clips wanted, in place of a progress bar.
+            use_disk_cache: False keeps the encoded clips in memory alone.
+
+        Returns:
+            Its clips on demand.
+        """
+        return CachedVideo(Path(file), self.encoder(), self.record.normalize, watcher, use_disk_cache)
+
+    def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
+        """Encode a video file, or take a video's features.
+
+        Args:
+            features: A video file; or an array (clips, D), or a .npy, .npz or .pt file of one.
             duration: The seconds that the features cover. It is needed unless their rate can be told.
             trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+
+        Returns:
+            The video.
         """
         if _is_video_file(features):
-            return self.whole(self.open(str(features)))
+            return self.to_video(self.open(str(features)))
         where = str(features) if isinstance(features, str | Path) else "the array"
         # A model that was never trained has only its own encoder to go by.
         trust = trust or self.record.untrained
-        held = self._held(self.record.join([read_features(features)], where), duration, where, trust, trust)
-        return self._fitted(replace(held, provenance=self.record.provenance))
+        joined = self.record.join([read_features(features)], where)
+        source = self._checked(joined, duration, where, trust_kind=trust, trust_rate=trust)
+        return self._on_grid(replace(source, provenance=self.record.provenance))
 
     def encode_from(self, features: Features, video: str, duration: float | None = None, trust: bool = False) -> Video:
-        """Take one video of a store, or of any other set of features. A store's own duration outranks `duration`."""
+        """Take one video of a store, or of any other set of features.
+
+        Args:
+            features: The set.
+            video: The video's id in it.
+            duration: Its length in seconds. A store's own outranks this.
+            trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+
+        Returns:
+            The video.
+        """
         self.record.require(features.provenance, str(features))
         where = f"{video} in {features}"
         measured = features.duration(video)
         if duration and measured and durations_conflict(duration, measured):
             log.warning("%s lasts %g s, and not the %g s that were given", where, measured, duration)
-        rows = self.record.join(features.parts(video), where)
-        known_kind = trust or self.record.vouches_for(features.provenance)
-        held = replace(
-            self._held(rows, measured or duration, where, known_kind, trust),
+        joined = self.record.join(features.parts(video), where)
+        trust_kind = trust or self.record.vouches_for(features.provenance)
+        source = replace(
+            self._checked(joined, measured or duration, where, trust_kind=trust_kind, trust_rate=trust),
             changes=features.changes(video),
             origin=features.origin(video),
             provenance=features.provenance or self.record.provenance,
         )
-        return self._fitted(held)
+        return self._on_grid(source)
 
-    def _held(
-        self, rows: np.ndarray, duration: float | None, where: str, known_kind: bool, known_rate: bool
-    ) -> InMemoryFeatures:
-        if not len(rows) or not np.isfinite(rows).all():
-            raise VideoError(f"{where}: the features are empty or not finite")
-        self._require_width(rows, where)
-        if not known_kind:
-            self.record.require_alike(rows, where)
-        if duration is None:
-            duration = self.record.duration_of(rows, where, known_rate)
-        if not 0 < duration < np.inf:
-            raise InputError(f"{where}: the features need a duration: the video's length in seconds")
-        return InMemoryFeatures(rows, float(duration), normalized=self.record.normalize, taken_by=self.record)
+    def to_video(self, video: AnyVideo) -> Video:
+        """Get every clip of a video, on this model's grid.
 
-    def _require_width(self, rows: np.ndarray, where: str) -> None:
-        if self.width not in (None, rows.shape[1]):
-            raise VideoError(f"{where}: the features are {rows.shape[1]} wide, but the model takes {self.width}")
+        Args:
+            video: In any form. One that another model encoded must suit this one.
 
-    def whole(self, video: AnyVideo) -> Video:
-        """Every clip of a video, on this model's grid. One that another model encoded must suit this one."""
+        Returns:
+            The video.
+        """
         if isinstance(video, np.ndarray | str | Path):
             return self.encode(video)
         if isinstance(video, Video) and video.source is None:
             return video
-        source = self.source(video)
-        return video if isinstance(video, Video) and video.grid == self.grid else self._fitted(source)
+        source = self.to_source(video)
+        if isinstance(video, Video) and video.grid == self.grid:
+            return video
+        return self._on_grid(source)
 
-    def source(self, video: AnyVideo) -> Source:
-        """A video's clips on demand. One that another model opened or encoded must suit this one."""
+    def to_source(self, video: AnyVideo) -> Source:
+        """Get a video's clips on demand, for a search on a budget.
+
+        Args:
+            video: In any form. One that another model opened or encoded must suit this one.
+
+        Returns:
+            Its clips.
+
+        Raises:
+            InputError: If it is none of the forms of a video.
+        """
         if isinstance(video, np.ndarray | str | Path):
             video = self.open(str(video)) if _is_video_file(video) else self.encode(video)
         if isinstance(video, Video):
@@ -116,11 +168,28 @@ class Reader:
             video = video.source
         if not isinstance(video, InMemoryFeatures | CachedVideo):
             raise InputError(f"expected a video file, or what `encode` or `open` gave, and not {video!r:.60}")
-        if self.width is not None and not (
-            isinstance(video, InMemoryFeatures) and video.taken_by in (None, self.record)
-        ):
+        is_checked = isinstance(video, InMemoryFeatures) and video.taken_by in (None, self.record)
+        if self.dim is not None and not is_checked:
             self._require_suitable(video)
         return video
+
+    def _checked(
+        self, features: np.ndarray, duration: float | None, where: str, trust_kind: bool, trust_rate: bool
+    ) -> InMemoryFeatures:
+        if not len(features) or not np.isfinite(features).all():
+            raise VideoError(f"{where}: the features are empty or not finite")
+        self._require_dim(features, where)
+        if not trust_kind:
+            self.record.require_alike(features, where)
+        if duration is None:
+            duration = self.record.duration_of(features, where, trust_rate)
+        if not 0 < duration < np.inf:
+            raise InputError(f"{where}: the features need a duration: the video's length in seconds")
+        return InMemoryFeatures(features, float(duration), normalized=self.record.normalize, taken_by=self.record)
+
+    def _require_dim(self, features: np.ndarray, where: str) -> None:
+        if self.dim not in (None, features.shape[1]):
+            raise VideoError(f"{where}: the features are {features.shape[1]} wide, but the model takes {self.dim}")
 
     def _require_suitable(self, source: Source) -> None:
         where = "a video that another model encoded"
@@ -128,14 +197,15 @@ class Reader:
         if source.normalized != self.record.normalize:
             raise InputError(f"{where}: only one of the two normalizes its features; encode it with this one")
         if not self.record.vouches_for(source.provenance):
-            rows = source.fetch(np.arange(source.num_clips)).features
-            self._require_width(rows, where)
-            self.record.require_alike(rows, where)
+            features = source.fetch(np.arange(source.num_clips)).features
+            self._require_dim(features, where)
+            self.record.require_alike(features, where)
 
-    def _fitted(self, source: Source) -> Video:
-        rows, changes = source.fetch(np.arange(source.num_clips))
-        fitted = torch.from_numpy(self.grid.fit(rows, source.duration))
-        return Video(fitted, source.duration, changes if changes.any() else None, source=source, grid=self.grid)
+    def _on_grid(self, source: Source) -> Video:
+        clips = source.fetch(np.arange(source.num_clips))
+        features = torch.from_numpy(self.grid.fit(clips.features, source.duration))
+        changes = clips.changes if clips.changes.any() else None
+        return Video(features, source.duration, changes, source=source, grid=self.grid)
 
 
 def _is_video_file(given: object) -> bool:

@@ -1,8 +1,7 @@
-"""From a network's proposals, window by window, to moments in seconds."""
+"""From a network's proposals to moments in seconds. A long video is searched in overlapping windows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,122 +11,202 @@ from torch import Tensor
 from feature_extraction import cuts, timeline
 from feature_extraction.errors import InputError
 from nlvl.data.batches import collate
-from nlvl.inference.model_folder import Model
+from nlvl.inference.model import Model
 from nlvl.inference.outputs import Answer, Video
+from nlvl.models.base import Proposals, SpanNetwork
 from nlvl.scoring.predictions import Moment
 from nlvl.spans import disjoint, nms
 
-# A span that the edge of a window may have cut short ranks below a whole one by this much evidence.
+# Taken off the logit of a span that the edge of a window may have cut short.
 CUT_SHORT_PENALTY = 2.0
 # Separate occurrences may be proposed with this much overlap. They are trimmed once their boundaries are final.
 NEIGHBOUR_IOU = 0.05
 NEIGHBOUR_CONTAINMENT = 0.25
+# The exponential of a logit within these bounds is finite and above zero in float64.
+LARGEST_LOGIT = 300
+# How far above zero rounding may take a log probability.
+LOG_PROB_TOLERANCE = 1e-3
+
+
+class _Window(NamedTuple):
+    """A stretch of a video that the network takes in one pass."""
+
+    offset: int  # of its first clip
+    features: Tensor
+    gaps: Tensor | None
+    weight: np.ndarray  # its part in the curves at each of its clips; the windows' weights sum to one
 
 
 @dataclass
-class _Question:
+class _PartialAnswer:
     """One query on one video, and what its windows have found so far."""
 
     video: Video
     query: str
     windows_left: int
-    highlight: np.ndarray
-    bounds: np.ndarray  # (rows, 2), in proportion to the chance of a start and of an end
-    spans: list[np.ndarray] = field(default_factory=list)
-    evidence: list[np.ndarray] = field(default_factory=list)
+    highlight: np.ndarray  # (T,)
+    boundary_weights: np.ndarray  # (T, 2), in proportion to the probability of a start and of an end
+    spans: list[np.ndarray] = field(default_factory=list)  # from each window, in the whole video's clips
+    logits: list[np.ndarray] = field(default_factory=list)
+
+    def add(
+        self, window: _Window, spans: np.ndarray, logits: np.ndarray, highlight: np.ndarray, boundary_probs: np.ndarray
+    ) -> None:
+        """Take in one window's proposals, best first."""
+        window_size = len(window.features)
+        num_clips = len(self.highlight)
+        covered = slice(window.offset, window.offset + window_size)
+        self.highlight[covered] += highlight[:window_size] * window.weight
+        # A window's boundaries count as much as its best span is likely.
+        weight = window.weight * np.exp(np.clip(float(logits[0]), -LARGEST_LOGIT, LARGEST_LOGIT))
+        self.boundary_weights[covered] += boundary_probs[:window_size] * weight[:, None]
+        if window_size < num_clips:
+            cut_at_start = (spans[:, 0] < 1) & (covered.start > 0)
+            cut_at_end = (spans[:, 1] > window_size - 1) & (covered.stop < num_clips)
+            logits = logits - np.where(cut_at_start | cut_at_end, CUT_SHORT_PENALTY, 0.0)
+        self.spans.append(spans.astype(np.float64).clip(0, window_size) + window.offset)
+        self.logits.append(logits)
+        self.windows_left -= 1
 
 
-class _Window(NamedTuple):
-    offset: int
-    rows: Tensor
-    gaps: Tensor | None
-    weight: np.ndarray  # its share in the curves at each of its rows
+class WindowedPredictor:
+    """Runs a span network over videos of any length, in batches.
 
+    Args:
+        model: The model.
+        top_k: The most moments to keep for a query.
+        batch_size: How many pairs of a query and a window pass the network at a time.
+        overlap: No two of a query's moments have an IoU above this. At zero, no two share an instant.
 
-class Answering:
-    """Keeps `top_k` moments per query, no two with an IoU above `overlap`. At zero, no two share an instant."""
+    Raises:
+        InputError: If `top_k` or `batch_size` is under one.
+    """
 
-    def __init__(self, model: Model, top_k: int, batch_size: int, overlap: float) -> None:
+    def __init__(self, model: Model[SpanNetwork], top_k: int, batch_size: int, overlap: float) -> None:
         if top_k < 1 or batch_size < 1:
             raise InputError("top_k and batch_size must be at least 1")
-        self.model, self.top_k, self.batch_size, self.overlap = model, top_k, batch_size, overlap
+        self.model = model
+        self.top_k = top_k
+        self.batch_size = batch_size
+        self.overlap = overlap
 
-    def __call__(self, jobs: Iterable[tuple[Video, Sequence[str]]]) -> Iterator[Answer]:
-        looks: list[tuple[_Question, _Window]] = []
-        for question, window in self._looks(jobs):
-            fits = not looks or self.model.network.takes_padding or len(window.rows) == len(looks[0][1].rows)
-            if len(looks) == self.batch_size or not fits:
-                yield from self._run(looks)
-                looks = []
-            looks.append((question, window))
-        if looks:
-            yield from self._run(looks)
+    def predict(self, jobs: Iterable[tuple[Video, Sequence[str]]]) -> Iterator[Answer]:
+        """Answer queries.
 
-    def _looks(self, jobs: Iterable[tuple[Video, Sequence[str]]]) -> Iterator[tuple[_Question, _Window]]:
+        Args:
+            jobs: Videos, each with its queries. They are read only as they are needed.
+
+        Yields:
+            An answer for each query, in order.
+        """
+        batch: list[tuple[_PartialAnswer, _Window]] = []
+        for partial, window in self._pairs(jobs):
+            if batch and not self._has_room(batch, window):
+                yield from self._run(batch)
+                batch = []
+            batch.append((partial, window))
+        if batch:
+            yield from self._run(batch)
+
+    def _has_room(self, batch: list[tuple[_PartialAnswer, _Window]], window: _Window) -> bool:
+        _, first_window = batch[0]
+        fits = self.model.network.takes_padding or len(window.features) == len(first_window.features)
+        return fits and len(batch) < self.batch_size
+
+    def _pairs(self, jobs: Iterable[tuple[Video, Sequence[str]]]) -> Iterator[tuple[_PartialAnswer, _Window]]:
+        """Each query with each window, a batch of queries at a time, so that they share a window's encoding."""
         for video, queries in jobs:
-            count, windows = len(video.features), []
-            for offset, weight in timeline.windows(count, self.model.shape.window or count):
-                part = slice(offset, offset + len(weight))
-                windows.append(
-                    _Window(offset, video.features[part], None if video.gaps is None else video.gaps[part], weight)
-                )
-            waiting = iter(queries)
-            while group := list(islice(waiting, self.batch_size)):
-                questions = [
-                    _Question(video, query, len(windows), np.zeros(count, np.float32), np.zeros((count, 2)))
-                    for query in group
+            windows = self._windows(video)
+            num_clips = len(video.features)
+            for first in range(0, len(queries), self.batch_size):
+                partials = [
+                    _PartialAnswer(video, query, len(windows), np.zeros(num_clips, np.float32), np.zeros((num_clips, 2)))
+                    for query in queries[first : first + self.batch_size]
                 ]
-                yield from ((question, window) for window in windows for question in questions)
+                for window in windows:
+                    for partial in partials:
+                        yield partial, window
 
-    def _run(self, looks: list[tuple[_Question, _Window]]) -> Iterator[Answer]:
-        """Pass one batch through the network, and answer the questions that it completes."""
-        distinct = {id(window): window for _, window in looks}
-        index = {key: place for place, key in enumerate(distinct)}
+    def _windows(self, video: Video) -> list[_Window]:
+        num_clips = len(video.features)
+        windows = []
+        for offset, weight in timeline.windows(num_clips, self.model.spec.window or num_clips):
+            covered = slice(offset, offset + len(weight))
+            gaps = None if video.gaps is None else video.gaps[covered]
+            windows.append(_Window(offset, video.features[covered], gaps, weight))
+        return windows
+
+    def _run(self, pairs: list[tuple[_PartialAnswer, _Window]]) -> Iterator[Answer]:
+        """Pass one batch through the network, and give the answers that it completes."""
+        distinct = {id(window): window for _, window in pairs}
+        index_of = {key: index for index, key in enumerate(distinct)}
         batch = collate(
-            [window.rows for window in distinct.values()],
-            [index[id(window)] for _, window in looks],
-            self.model.text.tokens([question.query for question, _ in looks]),
+            [window.features for window in distinct.values()],
+            [index_of[id(window)] for _, window in pairs],
+            self.model.text.tokens([partial.query for partial, _ in pairs]),
             gaps=[window.gaps for window in distinct.values()],
         )
-        network = self.model.network
         with torch.inference_mode():
-            proposals = network.propose(batch.to(self.model.device))
-        spans, evidence, *curves = (part.float().cpu().numpy() for part in proposals)
-        kept = self._suppress(spans, evidence)
-        for (question, window), found, strength, highlight, bounds in zip(looks, *kept, *curves):
-            first, count, whole = window.offset, len(window.rows), len(question.highlight)
-            question.highlight[first : first + count] += highlight[:count] * window.weight
-            share = window.weight * np.exp(np.clip(float(strength[0]), -300, 300))
-            question.bounds[first : first + count] += bounds[:count] * share[:, None]
-            if count < whole:
-                cut = ((found[:, 0] < 1) & (first > 0)) | ((found[:, 1] > count - 1) & (first + count < whole))
-                strength = strength - CUT_SHORT_PENALTY * cut
-            question.spans.append(found.astype(np.float64) + first)
-            question.evidence.append(strength)
-            question.windows_left -= 1
-            if not question.windows_left:
-                yield self._finish(question)
+            proposals = self.model.network.propose(batch.to(self.model.device))
+            self._require_well_formed(proposals, len(pairs))
+            highlight, boundary_probs = proposals.curves(batch.features.shape[1])
+        spans, logits = self._suppress(_to_numpy(proposals.spans), _to_numpy(proposals.scores))
+        results = zip(spans, logits, _to_numpy(highlight), _to_numpy(boundary_probs))
+        for (partial, window), result in zip(pairs, results):
+            partial.add(window, *result)
+            if not partial.windows_left:
+                yield self._finish(partial)
 
-    def _suppress(self, spans: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _require_well_formed(self, proposals: Proposals, num_queries: int) -> None:
+        """Catch the mistakes in a new model's `propose` that would otherwise show as wrong answers."""
+        network = self.model.network
+        method = f"{type(network).__name__}.propose"
+        scores = proposals.scores
+        if scores.ndim != 2 or len(scores) != num_queries or proposals.spans.shape != (*scores.shape, 2):
+            raise InputError(
+                f"{method} must give spans (Q, N, 2) and scores (Q, N) for Q = {num_queries} queries, "
+                f"and gave {tuple(proposals.spans.shape)} and {tuple(scores.shape)}"
+            )
+        if not network.compares_videos and scores.max() > LOG_PROB_TOLERANCE:
+            raise InputError(
+                f"{method} must give log probabilities as scores, such as log_softmax or logsigmoid of its logits, "
+                f"and gave {scores.max():.3g}"
+            )
+
+    def _suppress(self, spans: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.overlap:
-            return nms(spans, evidence, self.top_k, self.overlap)
-        return nms(spans, evidence, self.top_k, NEIGHBOUR_IOU, NEIGHBOUR_CONTAINMENT)
+            return nms(spans, logits, self.top_k, self.overlap)
+        return nms(spans, logits, self.top_k, NEIGHBOUR_IOU, NEIGHBOUR_CONTAINMENT)
 
-    def _finish(self, question: _Question) -> Answer:
-        video, spans, evidence = question.video, np.concatenate(question.spans), np.concatenate(question.evidence)
-        if len(question.spans) > 1:
-            (spans,), (evidence,) = self._suppress(spans[None], evidence[None])
-        found = np.isfinite(evidence)
-        seconds = timeline.to_seconds(spans[found], len(video.features), video.duration)
+    def _finish(self, partial: _PartialAnswer) -> Answer:
+        video = partial.video
+        spans = np.concatenate(partial.spans)
+        logits = np.concatenate(partial.logits)
+        if len(partial.spans) > 1:
+            (spans,), (logits,) = self._suppress(spans[None], logits[None])
+        is_used = np.isfinite(logits)
+        starts, ends = (partial.boundary_weights / partial.boundary_weights.sum(axis=0)).T
+        return Answer(
+            moments=self._moments(video, spans[is_used], logits[is_used].astype(np.float64)),
+            highlight=partial.highlight.clip(0, 1),
+            starts=starts,
+            ends=ends,
+            query=partial.query,
+            duration=video.duration,
+            clips_total=video.source.num_clips if video.source else len(video.features),
+            origin=video.origin,
+        )
+
+    def _moments(self, video: Video, spans: np.ndarray, logits: np.ndarray) -> list[Moment]:
+        """Convert to seconds, move boundaries onto nearby cuts, and convert logits to scores."""
+        seconds = timeline.to_seconds(spans, len(video.features), video.duration)
         if video.changes is not None:
             seconds = cuts.snap(seconds, video.changes, video.duration)
         if not self.overlap:
             seconds = disjoint(seconds)
-        scores = (self.model.calibration or np.exp)(evidence[found].astype(np.float64))
-        scored = zip(seconds.tolist(), scores.tolist())
-        moments = [Moment(start, end, score) for (start, end), score in scored if start < end]
-        starts, ends = (question.bounds / question.bounds.sum(axis=0)).T
-        clips = video.source.num_clips if video.source else len(video.features)
-        return Answer(
-            moments, question.highlight.clip(0, 1), starts, ends, question.query, video.duration, clips, video.origin
-        )
+        scores = self.model.calibration(logits) if self.model.calibration else np.exp(logits)
+        return [Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist()) if start < end]
+
+
+def _to_numpy(tensor: Tensor) -> np.ndarray:
+    return tensor.float().cpu().numpy()

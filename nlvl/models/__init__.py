@@ -1,38 +1,27 @@
-"""The networks, as plain `nn.Module`s, and the one registry of them."""
+"""The networks, as plain `nn.Module`s, and what a model from another package builds on. See docs/extending.md.
 
-from collections.abc import Mapping
-from typing import Any
+Shapes are written with V for videos, T for clips, D for the features' dimension, Q for queries and L for tokens.
+"""
 
-from feature_extraction.errors import InputError
-from nlvl.models.network import Shape
-from nlvl.models.plus import VSLNetPlus
-from nlvl.models.s2vt import S2VT, S2VTSettings
-from nlvl.models.scorer import PlusSettings
-from nlvl.models.steps import StepNetwork, StepsSettings
-from nlvl.models.vslnet import VSLNet, VSLNetSettings
-from nlvl.models.zero_shot import ZeroShotSettings
+from nlvl.data.batches import Batch
 
-Settings = VSLNetSettings | PlusSettings | StepsSettings | S2VTSettings | ZeroShotSettings
+# Importing a model's module registers it.
+from nlvl.models import s2vt, step_boundaries, vslnet, vslnet_plus  # noqa: F401
+from nlvl.models.base import MODELS, InputSpec, ModelSettings, Network, Proposals, SpanNetwork, register_model
+from nlvl.models.layers.blocks import AttentionPool, ConvBlock, mask_logits
+from nlvl.models.layers.query_embeddings import query_embedding
 
-# The models that can be trained.
-MODELS: dict[str, tuple[type[Any], type[Any]]] = {
-    "vslbase": (VSLNetSettings, VSLNet),
-    "vslnet": (VSLNetSettings, VSLNet),
-    "vslnet_plus": (PlusSettings, VSLNetPlus),
-    "steps": (StepsSettings, StepNetwork),
-    "s2vt": (S2VTSettings, S2VT),
-}
-
-
-def settings_from(values: Mapping[str, Any]) -> Settings:
-    if values["name"] not in MODELS:
-        raise InputError(f"no model is named {values['name']!r}; there are {', '.join(MODELS)}")
-    return MODELS[values["name"]][0](**values)
-
-
-def network_type(settings: Settings) -> type[Any]:
-    return MODELS[settings.name][1]
-
-
-def build_network(settings: Settings, shape: Shape) -> Any:
-    return network_type(settings)(settings, shape)
+__all__ = [
+    "MODELS",
+    "AttentionPool",
+    "Batch",
+    "ConvBlock",
+    "InputSpec",
+    "ModelSettings",
+    "Network",
+    "Proposals",
+    "SpanNetwork",
+    "mask_logits",
+    "query_embedding",
+    "register_model",
+]

@@ -1,24 +1,40 @@
-"""S2VT (Venugopalan et al., 2015): two stacked LSTMs that read a clip's rows and then write its sentence."""
+"""S2VT (Venugopalan et al., 2015): two stacked LSTMs that read a moment's frames and then write its sentence."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from feature_extraction.errors import InputError
-from nlvl.models.layers import Dropout
-from nlvl.models.network import Shape
+from nlvl.models.base import InputSpec, ModelSettings, Network, register_model
+from nlvl.models.layers.blocks import Dropout
 from nlvl.text.vocabulary import PAD, UNKNOWN
 
-# The id of padding also marks a sentence's beginning and its end.
-EDGE = PAD
-State = tuple[Tensor, Tensor]
+# The id of padding also marks the beginning and the end of a sentence.
+BOS = PAD
+EOS = PAD
+# With its forget gates open at first, an LSTM still holds the frames when the words begin.
+FORGET_BIAS = 2.0
+
+LSTMState = tuple[Tensor, Tensor]
 
 
 @dataclass
-class S2VTSettings:
+class S2VTSettings(ModelSettings):
+    """The hyperparameters of S2VT.
+
+    Attributes:
+        embedding: The dimension of a frame's and of a word's embedding.
+        width: The LSTMs' hidden dimension.
+        frames: A moment is averaged to this many feature vectors.
+        dropout: The rate.
+        beam: The width of the beam search.
+        longest: The most words in a caption.
+        first_stream: The weight of the first of two feature streams. None chooses it on the validation split.
+    """
+
     name: str = "s2vt"
     embedding: int = 256
     width: int = 256
@@ -36,84 +52,151 @@ class S2VTSettings:
 
 
 class _Stack(nn.Module):
-    def __init__(self, settings: S2VTSettings, feature_width: int, words: int) -> None:
+    """The two LSTMs of one feature stream."""
+
+    def __init__(self, settings: S2VTSettings, feature_dim: int, num_words: int) -> None:
         super().__init__()
-        self.frames, self.words = nn.Linear(feature_width, settings.embedding), nn.Embedding(words, settings.embedding)
-        self.first = nn.LSTM(settings.embedding, settings.width, batch_first=True)
-        self.second = nn.LSTM(settings.width + settings.embedding, settings.width, batch_first=True)
-        self.output, self.dropout = nn.Linear(settings.width, words), Dropout(settings.dropout)
-        for lstm in (self.first, self.second):
-            # With its forget gates open, an LSTM still holds the clip when the words begin.
-            nn.init.constant_(lstm.get_parameter("bias_ih_l0")[settings.width : 2 * settings.width], 2.0)
+        self.frame_embedding = nn.Linear(feature_dim, settings.embedding)
+        self.word_embedding = nn.Embedding(num_words, settings.embedding)
+        self.video_lstm = nn.LSTM(settings.embedding, settings.width, batch_first=True)
+        self.language_lstm = nn.LSTM(settings.width + settings.embedding, settings.width, batch_first=True)
+        self.output = nn.Linear(settings.width, num_words)
+        self.dropout = Dropout(settings.dropout)
+        forget_gate = slice(settings.width, 2 * settings.width)
+        for lstm in (self.video_lstm, self.language_lstm):
+            nn.init.constant_(lstm.get_parameter("bias_ih_l0")[forget_gate], FORGET_BIAS)
 
-    def read(self, rows: Tensor, words: int) -> tuple[Tensor, State]:
-        """The first LSTM's outputs while `words` words are written, and the second's state after the last row."""
-        count = rows.shape[1]
-        lower = self.dropout(self.first(F.pad(self.frames(self.dropout(rows)), (0, 0, 0, words)))[0])
-        return lower[:, count:], self.second(F.pad(lower[:, :count], (0, self.words.embedding_dim)))[1]
+    def read(self, frames: Tensor, num_words: int) -> tuple[Tensor, LSTMState]:
+        """The video LSTM's outputs while `num_words` are written, and the language LSTM's state after the frames."""
+        num_frames = frames.shape[1]
+        # The frame input is empty while words are written, and the word input while frames are read.
+        frame_inputs = F.pad(self.frame_embedding(self.dropout(frames)), (0, 0, 0, num_words))
+        video_outputs, _ = self.video_lstm(frame_inputs)
+        video_outputs = self.dropout(video_outputs)
+        _, state = self.language_lstm(F.pad(video_outputs[:, :num_frames], (0, self.word_embedding.embedding_dim)))
+        return video_outputs[:, num_frames:], state
 
-    def write(self, lower: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        upper, state = self.second(torch.cat([lower, self.dropout(self.words(previous))], dim=2), state)
-        return self.output(self.dropout(upper)), state
+    def write(self, video_outputs: Tensor, previous_words: Tensor, state: LSTMState) -> tuple[Tensor, LSTMState]:
+        """The logits of the word after each of `previous_words`, and the language LSTM's new state."""
+        inputs = torch.cat([video_outputs, self.dropout(self.word_embedding(previous_words))], dim=2)
+        outputs, state = self.language_lstm(inputs, state)
+        return self.output(self.dropout(outputs)), state
 
 
-class S2VT(nn.Module):
-    """One stack for each feature stream. Their word probabilities are averaged with the weights `fusion`."""
+@register_model("s2vt", S2VTSettings)
+class S2VT(Network):
+    """One stack of LSTMs for each feature stream. Their word probabilities are averaged with `stream_weights`.
 
-    task: ClassVar[str] = "captions"
-    takes_sentences: ClassVar[bool] = False
-    mean: Tensor
-    scale: Tensor
-    fusion: Tensor
+    Args:
+        settings: The hyperparameters.
+        spec: The streams' dimensions, and the size of the vocabulary.
+    """
 
-    def __init__(self, settings: S2VTSettings, shape: Shape) -> None:
-        super().__init__()
-        self.settings, self.widths = settings, shape.streams or [shape.feature_width]
-        self.stacks = nn.ModuleList(_Stack(settings, width, shape.text.words) for width in self.widths)
-        self.register_buffer("mean", torch.zeros(shape.feature_width))
-        self.register_buffer("scale", torch.ones(shape.feature_width))
-        self.register_buffer("fusion", torch.full((len(self.widths),), 1 / len(self.widths)))
+    task = "captions"
+    settings: S2VTSettings
+    feature_mean: Tensor
+    feature_scale: Tensor
+    stream_weights: Tensor
 
-    def _streams(self, clips: Tensor) -> list[tuple[_Stack, Tensor]]:
-        parts = ((clips - self.mean) / self.scale).split(self.widths, dim=2)
-        return [(stack, part) for stack, part in zip(self.stacks, parts) if isinstance(stack, _Stack)]
+    def __init__(self, settings: S2VTSettings, spec: InputSpec) -> None:
+        super().__init__(settings, spec)
+        self.stream_dims = spec.stream_dims or [spec.feature_dim]
+        num_streams = len(self.stream_dims)
+        self.stacks = nn.ModuleList(_Stack(settings, dim, spec.text.num_words) for dim in self.stream_dims)
+        self.register_buffer("feature_mean", torch.zeros(spec.feature_dim))
+        self.register_buffer("feature_scale", torch.ones(spec.feature_dim))
+        self.register_buffer("stream_weights", torch.full((num_streams,), 1 / num_streams))
 
-    def forward(self, clips: Tensor, words: Tensor) -> Tensor:
-        """Clips (B, frames, width) and their sentences (B, L) to logits (streams, B, L + 1, vocabulary)."""
-        previous, logits = F.pad(words, (1, 0), value=EDGE), []
-        for stack, rows in self._streams(clips):
-            lower, state = stack.read(rows, previous.shape[1])
-            logits.append(stack.write(lower, previous, state)[0])
+    def standardize(self, features: Tensor) -> Tensor:
+        """Standardize features as the training ones were.
+
+        Args:
+            features: (..., D).
+
+        Returns:
+            A tensor like `features`.
+        """
+        return (features - self.feature_mean) / self.feature_scale
+
+    def _streams(self, moments: Tensor) -> list[tuple[_Stack, Tensor]]:
+        """Each stream's stack, with its part of the standardized features."""
+        parts = self.standardize(moments).split(self.stream_dims, dim=2)
+        return list(zip(cast(list[_Stack], self.stacks), parts))
+
+    def forward(self, moments: Tensor, words: Tensor) -> Tensor:
+        """Predict each word from those before it (teacher forcing).
+
+        Args:
+            moments: (B, frames, D).
+            words: (B, L) ids of their sentences.
+
+        Returns:
+            Logits (streams, B, L + 1, vocabulary), the last for the end of the sentence.
+        """
+        previous_words = F.pad(words, (1, 0), value=BOS)
+        logits = []
+        for stack, frames in self._streams(moments):
+            video_outputs, state = stack.read(frames, previous_words.shape[1])
+            stream_logits, _ = stack.write(video_outputs, previous_words, state)
+            logits.append(stream_logits)
         return torch.stack(logits)
 
-    def decode(self, clips: Tensor, beam: int) -> list[list[int]]:
-        """Each clip's likeliest sentence per word, among `beam` kept at each step. A beam of one is greedy search."""
-        count, longest, streams = len(clips), self.settings.longest, self._streams(clips)
-        reads = [stack.read(rows, longest) for stack, rows in streams]
-        own = torch.arange(count, device=clips.device).repeat_interleave(beam)
-        states = [(hidden[:, own], memory[:, own]) for _, (hidden, memory) in reads]
-        words, done = own.new_full((count * beam, 1), EDGE), own.new_zeros(count * beam, dtype=torch.bool)
-        totals = F.pad(clips.new_zeros(count, 1), (0, beam - 1), value=-torch.inf).flatten()
-        for step in range(longest):
-            chances: Tensor = clips.new_zeros(())
-            for at, ((stack, _), (lower, _)) in enumerate(zip(streams, reads)):
-                logits, states[at] = stack.write(lower[own, step : step + 1], words[:, -1:], states[at])
-                chances = chances + self.fusion[at] * logits[:, 0].softmax(dim=1)
-            chances[:, UNKNOWN] = 0
-            chances[:, EDGE] *= step > 0
-            chances[done] = 0
-            chances[done, EDGE] = 1
-            best, index = (totals[:, None] + chances.log()).view(count, -1).topk(beam, dim=1)
-            totals, word, parent = (
-                best.flatten(),
-                index.flatten() % chances.shape[1],
-                index.flatten() // chances.shape[1],
-            )
-            parent = parent + own * beam
-            words, done = torch.cat([words[parent], word[:, None]], dim=1), word == EDGE
-            states = [(hidden[:, parent], memory[:, parent]) for hidden, memory in states]
-            if done.all():
+    def decode(self, moments: Tensor, beam: int) -> list[list[int]]:
+        """Write captions by beam search.
+
+        Args:
+            moments: (B, frames, D).
+            beam: How many hypotheses are kept for each moment. One is greedy search.
+
+        Returns:
+            For each moment, the word ids of the hypothesis with the highest log probability per word.
+        """
+        num_moments = len(moments)
+        streams = self._streams(moments)
+        encoded = [stack.read(frames, self.settings.longest) for stack, frames in streams]
+
+        # Hypotheses lie along one axis, `beam` for each moment. At first only one of each moment's is alive.
+        moment_of = torch.arange(num_moments, device=moments.device).repeat_interleave(beam)
+        states = [_select(state, moment_of) for _, state in encoded]
+        words = moment_of.new_full((len(moment_of), 1), BOS)
+        has_ended = torch.zeros_like(moment_of, dtype=torch.bool)
+        log_probs = F.pad(moments.new_zeros(num_moments, 1), (0, beam - 1), value=-torch.inf).flatten()
+
+        for step in range(self.settings.longest):
+            probs = moments.new_zeros(())
+            for index, (stack, _) in enumerate(streams):
+                video_outputs, _ = encoded[index]
+                video_output = video_outputs[moment_of, step : step + 1]
+                logits, states[index] = stack.write(video_output, words[:, -1:], states[index])
+                probs = probs + self.stream_weights[index] * logits[:, 0].softmax(dim=1)
+            _forbid_words(probs, has_ended, is_first_word=step == 0)
+
+            vocabulary_size = probs.shape[1]
+            best = (log_probs[:, None] + probs.log()).view(num_moments, -1).topk(beam, dim=1)
+            log_probs = best.values.flatten()
+            next_word = best.indices.flatten() % vocabulary_size
+            parent = best.indices.flatten() // vocabulary_size + moment_of * beam
+            words = torch.cat([words[parent], next_word[:, None]], dim=1)
+            states = [_select(state, parent) for state in states]
+            has_ended = next_word == EOS
+            if has_ended.all():
                 break
-        winners = (totals / (1 + (words != EDGE).sum(dim=1))).view(count, beam).argmax(dim=1)
-        chosen = words.view(count, beam, -1)[torch.arange(count), winners]
-        return [[word for word in sentence if word != EDGE] for sentence in chosen.tolist()]
+
+        per_word = log_probs / (1 + (words != EOS).sum(dim=1))
+        winners = per_word.view(num_moments, beam).argmax(dim=1)
+        captions = words.view(num_moments, beam, -1)[torch.arange(num_moments), winners]
+        return [[word for word in caption if word != EOS] for caption in captions.tolist()]
+
+
+def _select(state: LSTMState, hypotheses: Tensor) -> LSTMState:
+    hidden, cell = state
+    return hidden[:, hypotheses], cell[:, hypotheses]
+
+
+def _forbid_words(probs: Tensor, has_ended: Tensor, is_first_word: bool) -> None:
+    """In place: no unknown word, no empty caption, and nothing but padding after a caption's end."""
+    probs[:, UNKNOWN] = 0
+    if is_first_word:
+        probs[:, EOS] = 0
+    probs[has_ended] = 0
+    probs[has_ended, EOS] = 1

@@ -1,13 +1,10 @@
 """The clip budget: a policy's only way to see a video."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Iterable
 
 import numpy as np
-from torch import Tensor
 
-from feature_extraction import cuts, timeline
+from feature_extraction import cuts
 from feature_extraction.sources import Source
 from nlvl.data.amount import Amount, clips_allowed
 
@@ -17,66 +14,71 @@ class OverBudget(RuntimeError):
 
 
 class Budget:
-    """Counts every distinct clip that one query sees, cached or not."""
+    """Counts every distinct clip that one query sees, whether or not it was cached.
+
+    Args:
+        source: The video.
+        amount: A fraction of its clips, or a number of them.
+
+    Attributes:
+        num_clips: Of the whole video.
+        left: How many more may be seen.
+        seen: (num_clips,), true on those that were.
+        rounds: The new clips of each call to `look`.
+    """
 
     def __init__(self, source: Source, amount: Amount) -> None:
-        self.source, self.count, self.left = source, source.num_clips, clips_allowed(amount, source.num_clips)
-        self.seen = np.zeros(self.count, bool)
+        self.source = source
+        self.num_clips = source.num_clips
+        self.left = clips_allowed(amount, source.num_clips)
+        self.seen = np.zeros(self.num_clips, bool)
         self.rounds: list[np.ndarray] = []
-        self._rows: dict[int, np.ndarray] = {}
-        self._changes = np.zeros((self.count, cuts.STEPS), np.float32)
+        self._features: dict[int, np.ndarray] = {}
+        self._changes = np.zeros((self.num_clips, cuts.STEPS), np.float32)
 
     def look(self, clips: Iterable[int]) -> np.ndarray:
-        """The rows of these clips. Looking at one again is free."""
-        wanted = [int(clip) for clip in clips]
-        new = np.array([clip for clip in dict.fromkeys(wanted) if clip not in self._rows], int)
-        if len(new) > self.left or not all(0 <= clip < self.count for clip in wanted):
-            raise OverBudget(f"asked for clips {wanted} of {self.count}, with {self.left} left")
-        if len(new):
-            rows, self._changes[new] = self.source.fetch(new)
-            self._rows |= zip(new.tolist(), rows)
-            self.seen[new], self.left = True, self.left - len(new)
-            self.rounds.append(new)
-        return np.array([self._rows[clip] for clip in wanted], np.float32)
+        """See some clips. Looking at one again is free.
 
-    def nearest_unseen(self, share: float) -> int:
-        """The unseen clip nearest to a place given as a share of the video."""
+        Args:
+            clips: Their indices.
+
+        Returns:
+            Their features, (len(clips), D).
+
+        Raises:
+            OverBudget: If more are new than are left, or one is not in the video.
+        """
+        wanted = [int(clip) for clip in clips]
+        unseen = np.array([clip for clip in dict.fromkeys(wanted) if clip not in self._features], int)
+        if len(unseen) > self.left or not all(0 <= clip < self.num_clips for clip in wanted):
+            raise OverBudget(f"asked for clips {wanted} of {self.num_clips}, with {self.left} left")
+        if len(unseen):
+            fetched = self.source.fetch(unseen)
+            self._features |= zip(unseen.tolist(), fetched.features)
+            self._changes[unseen] = fetched.changes
+            self.seen[unseen] = True
+            self.left -= len(unseen)
+            self.rounds.append(unseen)
+        return np.array([self._features[clip] for clip in wanted], np.float32)
+
+    def nearest_unseen(self, position: float) -> int:
+        """Find a clip that is worth paying for.
+
+        Args:
+            position: A fraction of the video.
+
+        Returns:
+            The index of the unseen clip whose middle is nearest to it.
+        """
         unseen = np.flatnonzero(~self.seen)
-        return int(unseen[np.abs(unseen + 0.5 - share * self.count).argmin()])
+        return int(unseen[np.abs(unseen + 0.5 - position * self.num_clips).argmin()])
 
     def so_far(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The numbers of the seen clips in order, their rows, and the changes of all clips, zero where unseen."""
+        """Gather what has been seen.
+
+        Returns:
+            The indices of the seen clips, in order; their features; and the picture changes of all clips, which are
+            zero where unseen.
+        """
         seen = np.flatnonzero(self.seen)
         return seen, self.look(seen), self._changes.copy()
-
-
-class Belief(NamedTuple):
-    """What the localizer makes of each clip, given those seen so far."""
-
-    inside: np.ndarray  # the chance that it lies in the moment
-    highlight: np.ndarray
-
-    @classmethod
-    def of(cls, starts: np.ndarray, ends: np.ndarray, highlight: np.ndarray, clips: int) -> Self:
-        inside = (starts.cumsum() - ends.cumsum() + ends).clip(0, 1)
-        return cls(timeline.resample(inside, clips), timeline.resample(highlight, clips))
-
-
-@dataclass(frozen=True)
-class Errand:
-    """All that a policy has for one query."""
-
-    budget: Budget
-    believe: Callable[[], Belief]
-    observe: Callable[[np.ndarray], tuple[Tensor, Tensor]]  # see `Matcher.observe`
-    rng: np.random.Generator  # seeded by the query
-    previewed: bool  # whether `believe` already knows something of every clip
-    knows_gaps: bool  # whether it allows for the clips that were not seen
-
-
-class Policy(Protocol):
-    @property
-    def takes_preview(self) -> bool: ...
-
-    def run(self, errand: Errand) -> None:
-        """Look at one clip or more. The localizer then answers from what was seen."""

@@ -1,18 +1,26 @@
-"""The policies that never look at what they see."""
+"""The policies that take no notice of what they see."""
+
+from typing_extensions import override
 
 from feature_extraction.timeline import evenly_spaced
-from nlvl.search.budget import Errand
+from nlvl.search.policy import Policy, SearchContext, register_policy
 
 
-class Uniform:
-    takes_preview = False
+@register_policy("uniform")
+class Uniform(Policy):
+    """Spends the budget on evenly spaced clips."""
 
-    def run(self, errand: Errand) -> None:
-        errand.budget.look(evenly_spaced(errand.budget.count, errand.budget.left))
+    @override
+    def run(self, context: SearchContext) -> None:
+        budget = context.budget
+        budget.look(evenly_spaced(budget.num_clips, budget.left))
 
 
-class Random:
-    takes_preview = False
+@register_policy("random")
+class Random(Policy):
+    """Spends the budget on clips drawn at random."""
 
-    def run(self, errand: Errand) -> None:
-        errand.budget.look(errand.rng.permutation(errand.budget.count)[: errand.budget.left])
+    @override
+    def run(self, context: SearchContext) -> None:
+        budget = context.budget
+        budget.look(context.rng.permutation(budget.num_clips)[: budget.left])

@@ -1,17 +1,23 @@
-"""Query encoders: sentences in, `Tokens` out. Whatever is trainable lives in `nlvl.models.queries`."""
+"""Query encoders: sentences in, `Tokens` out. Whatever is trainable is in `nlvl.models.layers.query_embeddings`."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Protocol
+# Importing an encoder's module registers it.
+from nlvl.text import pretrained, tower, vocabulary  # noqa: F401
+from nlvl.text.frozen import FrozenQueryEncoder
+from nlvl.text.query_encoder import (
+    QUERY_ENCODERS,
+    QueryEncoder,
+    TextConfig,
+    TextContext,
+    TextSpec,
+    register_query_encoder,
+)
 
-from nlvl.data.batches import Tokens
-
-
-class QueryEncoder(Protocol):
-    def preload(self, queries: Sequence[str]) -> None:
-        """Do ahead of time whatever makes `tokens` quick for these queries."""
-
-    def tokens(self, queries: Sequence[str]) -> Tokens: ...
-
-    def save(self, folder: Path) -> None:
-        """Write into a model folder all that is needed to encode queries again."""
+__all__ = [
+    "QUERY_ENCODERS",
+    "FrozenQueryEncoder",
+    "QueryEncoder",
+    "TextConfig",
+    "TextContext",
+    "TextSpec",
+    "register_query_encoder",
+]

@@ -1,35 +1,69 @@
 """Queries as the vectors of a frozen transformers encoder."""
 
+import sys
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, Self
 
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer
 from feature_extraction.encoders.pieces import in_pieces
 from feature_extraction.errors import InputError
-from nlvl.text.frozen import FrozenText
+from nlvl.text.frozen import FrozenQueryEncoder
+from nlvl.text.query_encoder import TextConfig, TextContext, register_query_encoder
 
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+# Within a model folder.
 FOLDER = "text_encoder"
 
 
-class PretrainedText(FrozenText):
-    """With `pooled`, a query is one vector: the mean of its tokens'."""
+@register_query_encoder("transformers")
+class PretrainedText(FrozenQueryEncoder):
+    """The last hidden states of a transformers encoder. A copy of it is saved with the model.
 
-    def __init__(self, name: str | Path, pooled: bool, device: torch.device | str = "cpu") -> None:
-        super().__init__()
+    Args:
+        context: `config.model` is the encoder's hub name or folder.
+
+    Raises:
+        InputError: If the encoder cannot be loaded.
+    """
+
+    def __init__(self, context: TextContext) -> None:
+        super().__init__(context)
+        self._source = context.config.model or DEFAULT_MODEL
         try:
-            self._tokenizer = load_tokenizer(name)
-            self._model = load_pretrained("AutoModel", name)
+            self._tokenizer = load_tokenizer(self._source)
+            self.dim = self._encoder.config.hidden_size
         except InputError as error:
             raise InputError(f"{error} (text=words needs no text encoder)") from error
-        whole = self._model.get_encoder() if self._model.config.is_encoder_decoder else self._model
-        self._encoder = getattr(whole, "text_model", whole).to(device).eval()
-        self._pooled, self._device = pooled, device
-        self.width: int = self._encoder.config.hidden_size
 
+    @cached_property
+    def _model(self) -> Any:
+        return load_pretrained("AutoModel", self._source)
+
+    @cached_property
+    def _encoder(self) -> Any:
+        """The part of the model that reads text."""
+        encoder = self._model.get_encoder() if self._model.config.is_encoder_decoder else self._model
+        return getattr(encoder, "text_model", encoder).to(self.context.device).eval()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process gets the preloaded vectors, and loads the weights only if it meets a new query.
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_model", "_encoder")}
+
+    @classmethod
+    @override
+    def load(cls, folder: Path, context: TextContext) -> Self:
+        saved = (folder / FOLDER).resolve(strict=True)
+        return cls(replace(context, config=TextConfig(model=str(saved))))
+
+    @override
     def save(self, folder: Path) -> None:
         try:
             self._model.save_pretrained(folder / FOLDER)
@@ -37,26 +71,33 @@ class PretrainedText(FrozenText):
         except Exception as error:  # The Rust writers report a full disk with errors of their own.
             raise OSError(f"{folder / FOLDER}: cannot be written ({error})") from error
 
-    def _identity(self, queries: list[str]) -> Iterable[bytes | memoryview]:
-        yield repr((self._pooled, self._token_ids(queries))).encode()
-        yield from (weight.detach().cpu().contiguous().numpy().data for weight in self._encoder.parameters())
+    @override
+    def cache_key(self, queries: list[str]) -> Iterable[bytes | memoryview]:
+        yield repr((self.context.pooled, self._token_ids(queries))).encode()
+        for weight in self._encoder.parameters():
+            yield weight.detach().cpu().contiguous().numpy().data
 
     def _token_ids(self, queries: list[str]) -> list[list[list[int]]]:
         """For each query, the ids of each of its pieces. Only one that is over the encoder's limit has several."""
-        limit = min(self._tokenizer.model_max_length, getattr(self._encoder.config, "max_position_embeddings", 10**6))
-        pieces = in_pieces(queries, lambda texts: self._tokenizer(texts, truncation=False)["input_ids"], limit)
-        for query, own in zip(queries, pieces):
-            if not all(own):
+        num_positions = getattr(self._encoder.config, "max_position_embeddings", sys.maxsize)
+        limit = min(self._tokenizer.model_max_length, num_positions)
+        pieces_by_query = in_pieces(queries, lambda texts: self._tokenizer(texts, truncation=False)["input_ids"], limit)
+        for query, pieces in zip(queries, pieces_by_query):
+            if not all(pieces):
                 raise InputError(f"the query {query!r:.80} has no token that the text encoder knows")
-        return pieces
+        return pieces_by_query
 
+    def _encode_ids(self, ids: Tensor) -> Tensor:
+        vectors = self._encoder(input_ids=ids.to(self.context.device)).last_hidden_state.float()
+        return vectors.mean(dim=1, keepdim=True) if self.context.pooled else vectors
+
+    @override
     @torch.no_grad()
-    def _encode(self, queries: list[str]) -> list[Tensor]:
-        def run(ids: Tensor) -> Tensor:
-            vectors = self._encoder(input_ids=ids.to(self._device)).last_hidden_state.float()
-            return vectors.mean(1, keepdim=True) if self._pooled else vectors
-
-        pieces = self._token_ids(queries)
-        encoded = iter(in_equal_batches(list(chain.from_iterable(pieces)), run))
-        joined = [torch.cat(list(islice(encoded, len(own)))) for own in pieces]
-        return [vectors.mean(0, keepdim=True) for vectors in joined] if self._pooled else joined
+    def encode(self, queries: list[str]) -> list[Tensor]:
+        pieces_by_query = self._token_ids(queries)
+        encoded_pieces = iter(in_equal_batches(list(chain.from_iterable(pieces_by_query)), self._encode_ids))
+        encoded_queries = []
+        for pieces in pieces_by_query:
+            vectors = torch.cat(list(islice(encoded_pieces, len(pieces))))
+            encoded_queries.append(vectors.mean(dim=0, keepdim=True) if self.context.pooled else vectors)
+        return encoded_queries

@@ -1,0 +1,191 @@
+"""What a query encoder offers, how one is chosen, and the registry of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeVar
+
+import torch
+
+from feature_extraction.encoders.protocol import Encoder
+from feature_extraction.errors import InputError
+from feature_extraction.registry import Registry
+from nlvl.data.batches import Tokens
+
+
+@dataclass
+class TextConfig:
+    """The config's `text` section.
+
+    Attributes:
+        kind: A registered query encoder, or "auto": GloVe if `glove` is set, a transformers encoder if `model` is,
+            and otherwise the model's default.
+        glove: A GloVe text file.
+        model: The hub name or folder of a transformers encoder, or whatever a plugin's encoder takes.
+        common_words: How many of GloVe's commonest words are kept besides the training words.
+        word_width: The dimension of learned word vectors.
+        character_width: The dimension of character vectors.
+    """
+
+    kind: str = "auto"
+    glove: str | None = None
+    model: str | None = None
+    common_words: int = 20_000
+    word_width: int = 300
+    character_width: int = 50
+
+    def choose(self, default: str) -> str:
+        """Work out which query encoder is meant.
+
+        Args:
+            default: The one to take if nothing is said.
+
+        Returns:
+            Its registered name.
+
+        Raises:
+            InputError: If the settings are those of different encoders.
+        """
+        kind = self.kind
+        if kind == "auto" and self.glove:
+            kind = "glove"
+        elif kind == "auto":
+            kind = "transformers" if self.model else default
+        if (self.glove and kind != "glove") or (self.model and kind in ("words", "glove", "tower")):
+            raise InputError("choose one query encoder: text=words, text.glove=FILE or text.model=NAME")
+        return kind
+
+
+@dataclass(frozen=True)
+class TextSpec:
+    """What a query encoder hands to a network. It is saved with the weights.
+
+    Attributes:
+        kind: The encoder's registered name.
+        dim: The dimension of a token's vector.
+        num_words: The size of the vocabulary if tokens are word ids, and zero if they are vectors.
+        num_characters: The size of the character vocabulary that goes with word ids.
+        character_dim: The dimension of a character's vector.
+        num_background: For a text tower, the number of background sentences.
+    """
+
+    kind: str
+    dim: int
+    num_words: int = 0
+    num_characters: int = 0
+    character_dim: int = 0
+    num_background: int = 0
+
+    @property
+    def is_tower(self) -> bool:
+        """Whether queries come from the encoder that made the features, and so can be compared with them."""
+        return self.kind == "tower"
+
+
+@dataclass(frozen=True)
+class TextContext:
+    """What a query encoder is made from, for a new model or a saved one.
+
+    Attributes:
+        config: The `text` section.
+        training_texts: The training queries, for a vocabulary. Empty when a saved model is loaded.
+        pooled: Whether the network only wants the mean of a query's vectors, so that the encoder may give just that.
+        device: Where to run.
+        video_encoder: Gives the encoder that made the features, if the network can use its text tower.
+    """
+
+    config: TextConfig = field(default_factory=TextConfig)
+    training_texts: Sequence[str] = ()
+    pooled: bool = False
+    device: torch.device | str = "cpu"
+    video_encoder: Callable[[], Encoder] | None = None
+
+
+class QueryEncoder(ABC):
+    """Turns sentences into what a network takes. Most new ones extend `FrozenQueryEncoder`, which does more."""
+
+    @classmethod
+    @abstractmethod
+    def build(cls, context: TextContext) -> Self:
+        """Make the encoder of a new model.
+
+        Args:
+            context: The config and the training queries.
+
+        Returns:
+            The encoder.
+        """
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: Path, context: TextContext) -> Self:
+        """Make the encoder of a saved model.
+
+        Args:
+            folder: The model folder, to which `save` wrote.
+            context: The device, and what the network takes.
+
+        Returns:
+            The encoder.
+        """
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write all that `load` needs.
+
+        Args:
+            folder: The model folder.
+        """
+
+    @abstractmethod
+    def spec(self, kind: str, config: TextConfig) -> TextSpec:
+        """Describe the tokens to a new network.
+
+        Args:
+            kind: The name under which this encoder was chosen.
+            config: The `text` section.
+
+        Returns:
+            The description.
+        """
+
+    @abstractmethod
+    def tokens(self, queries: Sequence[str]) -> Tokens:
+        """Encode queries for a batch.
+
+        Args:
+            queries: Q sentences.
+
+        Returns:
+            Their tokens, on the CPU.
+        """
+
+    def preload(self, queries: Sequence[str]) -> None:  # noqa: B027
+        """Do ahead of time whatever makes `tokens` quick.
+
+        Args:
+            queries: The sentences that will be asked for again and again.
+        """
+
+
+QUERY_ENCODERS: Registry[type[QueryEncoder]] = Registry("query encoder")
+
+QueryEncoderClass = TypeVar("QueryEncoderClass", bound=type[QueryEncoder])
+
+
+def register_query_encoder(name: str) -> Callable[[QueryEncoderClass], QueryEncoderClass]:
+    """Make a query encoder available as `text=NAME`, and let models that were trained with it be loaded.
+
+    Args:
+        name: Letters, digits and underscores.
+
+    Returns:
+        A decorator for the class.
+    """
+
+    def register(encoder: QueryEncoderClass) -> QueryEncoderClass:
+        QUERY_ENCODERS.add(name, encoder, encoder.__module__)
+        return encoder
+
+    return register
