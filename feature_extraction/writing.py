@@ -1,9 +1,10 @@
-"""Writing video files, upright and in a form that any player takes."""
+"""Writing video files that any player takes, and telling whether browsers play a file as it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -13,104 +14,178 @@ from feature_extraction.canvas import Canvas, ColourTags
 from feature_extraction.containers import format_name, open_video, read_packets
 from feature_extraction.errors import InputError
 from feature_extraction.files import atomic, require_new
-from feature_extraction.frames import orientation
-from feature_extraction.sound import SOUND_RATE, read_sound, sound_track
+from feature_extraction.frames import read_orientation
+from feature_extraction.sound import SAMPLE_RATE, find_sound_track, read_sound
 from feature_extraction.video import VideoFile
 
-FORMATS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
-SLOWEST_RATE = 1
-FASTEST_RATE = 60
-# A frame that stays this many times as long as the usual one is a pause.
-PAUSE_STEPS = 1.75
-# By container: its media type, and the codecs that every browser plays in it.
+# FFmpeg's muxer for each suffix that can be written.
+MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
+# Close to visually lossless, and quick to encode.
+X264_OPTIONS = {"crf": "18", "preset": "veryfast"}
+# Unless it is asked to, a cut shrinks nothing up to 8K.
+DEFAULT_LONGEST_SIDE = 8192
+# The limits of a cut's frames per second.
+MIN_FRAME_RATE = 1
+MAX_FRAME_RATE = 60
+# Large enough for the NTSC rates, such as 30000/1001.
+MAX_RATE_DENOMINATOR = 1001
+# A frame that stays on screen more than this many times as long as the median frame is a pause.
+PAUSE_RATIO = 1.75
+
+
+class _BrowserFormat(NamedTuple):
+    """A container's media type, and the codecs that every browser plays in it."""
+
+    media_type: str
+    codecs: set[str]
+
+
 BROWSER_FORMATS = {
-    "mov": ("video/mp4", {"h264", "aac", "mp3"}),
-    "matroska": ("video/webm", {"vp8", "vp9", "opus", "vorbis"}),
+    "mov": _BrowserFormat("video/mp4", {"h264", "aac", "mp3"}),
+    "matroska": _BrowserFormat("video/webm", {"vp8", "vp9", "opus", "vorbis"}),
 }
 BROWSER_PIXEL_FORMATS = ("yuv420p", "yuvj420p")
 # Browsers differ in where they start a file whose clock starts further from zero.
-BROWSER_START_SECONDS = 0.1
-
-
-def check_target(path: Path) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: a video is written as one of {', '.join(FORMATS)}")
-    require_new(path)
+BROWSER_MAX_START_SECONDS = 0.1
 
 
 def plays_in_browsers(path: Path) -> str | None:
-    """The file's media type, if every browser plays it as it is and on the same clock."""
+    """Check whether every browser plays a file as it is, and on the same clock as `VideoFile`.
+
+    Args:
+        path: The video file.
+
+    Returns:
+        Its media type, such as "video/mp4", or None if it has to be encoded again for browsers.
+
+    Raises:
+        VideoError: If the file cannot be opened as a video.
+    """
     with open_video(path) as (container, stream):
-        if format_name(container) not in BROWSER_FORMATS:
+        browser_format = BROWSER_FORMATS.get(format_name(container))
+        if browser_format is None:
             return None
-        media_type, playable = BROWSER_FORMATS[format_name(container)]
-        tracks = [track for track in container.streams.audio if track.codec_context]
-        plays = (
-            {one.codec_context.codec.canonical_name for one in (stream, *tracks)} <= playable
+        sound_tracks = [track for track in container.streams.audio if track.codec_context]
+        codecs = {track.codec_context.codec.canonical_name for track in (stream, *sound_tracks)}
+        is_playable = (
+            codecs <= browser_format.codecs
             and stream.index == container.streams.video[0].index
             and stream.codec_context.pix_fmt in BROWSER_PIXEL_FORMATS
-            and abs(container.start_time or 0) <= BROWSER_START_SECONDS * av.time_base
-            and _plays_through(container, stream, tracks[:1])
+            and abs(container.start_time or 0) <= BROWSER_MAX_START_SECONDS * av.time_base
+            and _plays_to_the_end(container, stream, sound_tracks[:1])
         )
-    return media_type if plays else None
+    return browser_format.media_type if is_playable else None
 
 
-def _plays_through(container: InputContainer, stream: av.VideoStream, tracks: list[av.AudioStream]) -> bool:
-    """Browsers stop at a damaged packet, and not all of them mirror a picture, or turn one outside MP4.
-
-    The sound is decoded. Of the picture, which would take long, only the first frame is, and H.264's headers.
-    """
+def _plays_to_the_end(container: InputContainer, stream: av.VideoStream, sound_tracks: list[av.AudioStream]) -> bool:
+    """Check that browsers show the picture upright, and meet no damaged packet, at which they would stop."""
+    # All the sound is decoded. Of the video, which would take long, only the first frame is, and H.264's headers.
     is_h264 = stream.codec_context.codec.canonical_name == "h264"
     seen_picture = False
     try:
-        for packet in read_packets(container, stream, *tracks):
+        for packet in read_packets(container, stream, *sound_tracks):
             if packet.is_corrupt:
                 return False
             if packet.stream_index != stream.index:
                 packet.decode()
-            elif is_h264 or not seen_picture:
+            elif not seen_picture:
                 pictures = stream.decode(packet)
-                if pictures and not seen_picture:
-                    turns, mirrored = orientation(pictures[0])
-                    if mirrored or (turns and format_name(container) != "mov"):
-                        return False
-                    seen_picture = True
-                    stream.codec_context.skip_frame = "ALL"
+                if not pictures:
+                    continue
+                if not _browsers_show_upright(pictures[0], format_name(container)):
+                    return False
+                seen_picture = True
+                stream.codec_context.skip_frame = "ALL"
+            elif is_h264:
+                # With every frame skipped, this only parses the headers.
+                stream.decode(packet)
     except av.FFmpegError:
         return False
     return True
 
 
-def cut(source: Path, target: Path, start: float = 0.0, end: float | None = None, longest_side: int = 8192) -> None:
-    """Write the seconds from `start` to `end` of a video, with its sound. Encoding anew makes the cut exact.
+def _browsers_show_upright(picture: av.VideoFrame, container_format: str) -> bool:
+    """Check a picture's orientation: not all browsers mirror a picture, or rotate one outside MP4."""
+    orientation = read_orientation(picture)
+    if orientation.mirrored:
+        return False
+    return orientation.quarter_turns == 0 or container_format == "mov"
 
-    A fault of the source is a `VideoError`. One of the target is an `OSError` or a plain `InputError`.
+
+def check_target(path: Path) -> None:
+    """Check that a video can be written under this name.
+
+    Args:
+        path: The file that is to be written.
+
+    Raises:
+        InputError: If its suffix is not in `MUXERS`, or it exists already.
+    """
+    if path.suffix.lower() not in MUXERS:
+        raise InputError(f"{path}: a video is written as one of {', '.join(MUXERS)}")
+    require_new(path)
+
+
+def cut(
+    source: Path, target: Path, start: float = 0.0, end: float | None = None, longest_side: int = DEFAULT_LONGEST_SIDE
+) -> None:
+    """Write a stretch of a video, with its sound, to a new file.
+
+    The stretch is encoded again, upright and at a constant frame rate, so it need not start at a key frame.
+
+    Args:
+        source: The video to read.
+        target: The file to write. It must not exist, and its suffix chooses the container.
+        start: The second at which the stretch starts.
+        end: The second at which it ends. None is the end of the video.
+        longest_side: The most pixels on either side. A larger video is shrunk to it.
+
+    Raises:
+        VideoError: For a fault of the source, and only for that.
+        InputError: If the target's name is refused, or FFmpeg cannot write it.
+        OSError: If the system cannot write the target.
     """
     check_target(target)
     video = VideoFile(source)
-    end = video.duration if end is None else end
-    rate = _moving_rate(video)
-    count = max(1, round((end - start) * rate))
-    frames = video.frames(start + np.arange(count) / float(rate))
-    first = next(frames)
-    canvas = Canvas(first, longest_side)
-    track = sound_track(video)
-    sound = None if track is None else read_sound(video, track, start, start + count / float(rate))
-    _write(target, map(canvas.draw, chain([first], frames)), rate, sound, canvas.tags)
+    if end is None:
+        end = video.duration
+    frame_rate = _frame_rate_outside_pauses(video)
+    num_frames = max(1, round((end - start) * frame_rate))
+
+    frames = video.frames(start + np.arange(num_frames) / float(frame_rate))
+    first_frame = next(frames)
+    canvas = Canvas(first_frame, longest_side)
+    pictures = map(canvas.draw, chain([first_frame], frames))
+
+    sound = None
+    track_index = find_sound_track(video)
+    if track_index is not None:
+        sound = read_sound(video, track_index, start, start + num_frames / float(frame_rate))
+    _write(target, pictures, frame_rate, sound, canvas.tags)
 
 
-def _moving_rate(video: VideoFile) -> Fraction:
-    """The frame rate outside pauses, so that a cut of a variable rate does not stutter where the picture moves."""
-    steps = np.diff(video.times, append=video.duration)
-    moving = steps[steps <= PAUSE_STEPS * np.median(steps)]
-    step = np.clip(moving.mean(), 1 / FASTEST_RATE, 1 / SLOWEST_RATE)
-    return Fraction(1 / step).limit_denominator(1001)
+def _frame_rate_outside_pauses(video: VideoFile) -> Fraction:
+    """Measure the frame rate where the picture moves, so that a cut of a variable rate does not stutter there."""
+    frame_seconds = np.diff(video.times, append=video.duration)
+    is_moving = frame_seconds <= PAUSE_RATIO * np.median(frame_seconds)
+    mean_seconds = np.clip(frame_seconds[is_moving].mean(), 1 / MAX_FRAME_RATE, 1 / MIN_FRAME_RATE)
+    return Fraction(1 / mean_seconds).limit_denominator(MAX_RATE_DENOMINATOR)
 
 
 def write_video(
     path: Path, frames: Iterable[np.ndarray], rate: Fraction, sound: Iterable[av.AudioFrame] | None = None
 ) -> None:
-    """H.264 from uint8 RGB frames of shape (height, width, 3), with AAC if there is `sound`."""
+    """Encode RGB frames as an H.264 video.
+
+    Args:
+        path: The file to write or replace. Its suffix, one of `MUXERS`, chooses the container.
+        frames: uint8 arrays of shape (height, width, 3).
+        rate: Frames per second.
+        sound: Consecutive frames of sound with timestamps from zero, to encode as AAC. None writes no sound track.
+
+    Raises:
+        InputError: If FFmpeg cannot write the file.
+    """
     pictures = (av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24") for pixels in frames)
     _write(path, pictures, rate, sound)
 
@@ -118,14 +193,15 @@ def write_video(
 def _write(
     path: Path,
     pictures: Iterable[av.VideoFrame],
-    rate: Fraction,
+    frame_rate: Fraction,
     sound: Iterable[av.AudioFrame] | None,
     tags: ColourTags | None = None,
 ) -> None:
-    file_format = FORMATS[path.suffix.lower()]
+    """Encode to a temporary file, and give it its name once it is complete."""
+    muxer = MUXERS[path.suffix.lower()]
     try:
-        with atomic(path) as temporary, av.open(str(temporary.absolute()), "w", format=file_format) as container:
-            _encode(container, pictures, rate, sound, tags)
+        with atomic(path) as temporary, av.open(str(temporary.absolute()), "w", format=muxer) as container:
+            _encode(container, pictures, frame_rate, sound, tags)
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror})") from error
 
@@ -133,36 +209,56 @@ def _write(
 def _encode(
     container: OutputContainer,
     pictures: Iterable[av.VideoFrame],
-    rate: Fraction,
+    frame_rate: Fraction,
     sound: Iterable[av.AudioFrame] | None,
     tags: ColourTags | None,
 ) -> None:
-    stream = container.add_stream("libx264", rate, options={"crf": "18", "preset": "veryfast"})
-    if tags:
+    """Encode the pictures, each followed by the sound that plays during it."""
+    stream = _add_video_stream(container, frame_rate, tags)
+    sound_writer = None if sound is None else _SoundWriter(container, iter(sound))
+    for index, picture in enumerate(pictures):
+        if index == 0:
+            # yuv420p needs even sides.
+            stream.width = picture.width + picture.width % 2
+            stream.height = picture.height + picture.height % 2
+        picture.pts = index
+        picture.time_base = 1 / frame_rate
+        container.mux(stream.encode(picture))
+        if sound_writer is not None:
+            sound_writer.write_until((index + 1) / frame_rate)
+    container.mux(stream.encode())
+    if sound_writer is not None:
+        sound_writer.flush()
+
+
+def _add_video_stream(container: OutputContainer, frame_rate: Fraction, tags: ColourTags | None) -> av.VideoStream:
+    stream = container.add_stream("libx264", frame_rate, options=dict(X264_OPTIONS))
+    if tags is not None:
         stream.codec_context.colorspace = tags.matrix
         stream.codec_context.color_range = tags.range
         stream.codec_context.color_primaries = tags.primaries
         stream.codec_context.color_trc = tags.transfer
-    track = None if sound is None else container.add_stream("aac", SOUND_RATE, layout="stereo")
-    sound_frames = iter(sound or ())
-    sound_end = 0.0
-    for number, picture in enumerate(pictures):
-        if not number:
-            stream.width = picture.width + picture.width % 2
-            stream.height = picture.height + picture.height % 2
-        picture.pts = number
-        picture.time_base = 1 / rate
-        container.mux(stream.encode(picture))
-        while track and sound_end < (number + 1) / rate:
-            sound_end = _add_sound(container, track, next(sound_frames, None))
-    container.mux(stream.encode())
-    if track:
-        container.mux(track.encode())
+    return stream
 
 
-def _add_sound(container: OutputContainer, track: av.AudioStream, frame: av.AudioFrame | None) -> float:
-    """Returns the second up to which sound has been written."""
-    if frame is None:
-        return np.inf
-    container.mux(track.encode(frame))
-    return (frame.time or 0) + frame.samples / frame.sample_rate
+class _SoundWriter:
+    """Adds an AAC track to a container, and fills it a little at a time to keep pace with the pictures."""
+
+    def __init__(self, container: OutputContainer, frames: Iterator[av.AudioFrame]) -> None:
+        self._container = container
+        self._frames = frames
+        self._track = container.add_stream("aac", SAMPLE_RATE, layout="stereo")
+        self._seconds_written = 0.0
+
+    def write_until(self, second: Fraction) -> None:
+        """Encode sound until the track reaches this second, or the sound runs out."""
+        while self._seconds_written < second:
+            frame = next(self._frames, None)
+            if frame is None:
+                return
+            self._container.mux(self._track.encode(frame))
+            self._seconds_written = (frame.time or 0) + frame.samples / frame.sample_rate
+
+    def flush(self) -> None:
+        """Write what the encoder still holds."""
+        self._container.mux(self._track.encode())
