@@ -1,4 +1,4 @@
-"""Arrays in the user's cache, which may be deleted or damaged at any time."""
+"""Reading and writing arrays in the user's cache, whose files may be deleted or damaged at any time."""
 
 import logging
 import zipfile
@@ -14,23 +14,44 @@ from feature_extraction.files import atomic
 
 log = logging.getLogger(__name__)
 
+# This format is a zip archive, whose checksum for each array reveals damage.
 SUFFIX = ".npz"
+
+_UNAVAILABLE_ERRORS = (FileNotFoundError, NotADirectoryError, PermissionError)
+# What zipfile and NumPy raise on damaged bytes. The last two come from parsing an array's header.
+_DAMAGE_ERRORS = (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError, SyntaxError, TokenError)
 
 
 def write_cached(path: Path, arrays: Mapping[str, Any]) -> None:
-    """A zip archive has a checksum for each array."""
+    """Write arrays to a cache file, so that no reader sees half of it.
+
+    Args:
+        path: The file to write or replace. Its folder is created if need be.
+        arrays: The arrays by name, or anything that NumPy converts to arrays.
+
+    Raises:
+        OSError: If the file cannot be written.
+    """
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
 
 
 def read_cached(path: Path, names: Sequence[str]) -> list[np.ndarray] | None:
-    """The arrays of these names. None if the file is absent, or damaged, in which case it is named and deleted."""
+    """Read arrays from a cache file. A damaged file is reported in the log, and deleted.
+
+    Args:
+        path: A file that `write_cached` may have written.
+        names: The arrays to read.
+
+    Returns:
+        The arrays in the order of `names`, or None if the file is absent, unreadable or damaged.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             return [np.lib.format.read_array(archive.open(f"{name}.npy")) for name in names]
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except _UNAVAILABLE_ERRORS:
         return None
-    except (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError, SyntaxError, TokenError):
+    except _DAMAGE_ERRORS:
         log.warning("%s is damaged; what it held is encoded again", path)
         with suppress(OSError):
             path.unlink()

@@ -1,4 +1,4 @@
-"""Chosen clips of a video, decoded on one thread while the ones before them are encoded on another."""
+"""Encoding chosen clips of a video. One thread decodes the next batch while another encodes the current one."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,71 +10,143 @@ import numpy as np
 from feature_extraction import cuts, timeline
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import VideoError
-from feature_extraction.video import VideoFile
+from feature_extraction.video import Frame, VideoFile
 
-MAX_ROWS = 1_000_000
+# A video that would have more clips is refused.
+MAX_CLIPS = 1_000_000
+
 # Called with the number of clips just encoded.
 Progress = Callable[[int], object]
-T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 class Clips(NamedTuple):
-    features: np.ndarray  # (clips, feature width)
-    changes: np.ndarray  # (clips, cuts.STEPS): how much the picture changes at each step through the clip
+    """Some encoded clips of a video.
+
+    Attributes:
+        features: (num_clips, dim).
+        changes: (num_clips, cuts.STEPS) how much the picture changes at each step through each clip, from 0 to 1.
+    """
+
+    features: np.ndarray
+    changes: np.ndarray
+
+
+class _Batch(NamedTuple):
+    """Decoded clips that are ready for the encoder."""
+
+    pixels: np.ndarray  # uint8 (batch_size, frames per clip, height, width, 3)
+    changes: np.ndarray  # (batch_size, cuts.STEPS)
 
 
 def clip_count(video: VideoFile, encoder: Encoder) -> int:
-    if (count := timeline.num_clips_in(video.duration, encoder.provenance.seconds_per_row)) > MAX_ROWS:
-        raise VideoError(f"{video.path}: would have {count} rows, over the limit of {MAX_ROWS}; use longer rows")
-    return count
+    """Count the clips into which an encoder divides a video.
+
+    Args:
+        video: The video to divide.
+        encoder: The encoder, whose provenance gives the length of a clip.
+
+    Returns:
+        The number of clips, which is at least 1.
+
+    Raises:
+        VideoError: If it is over `MAX_CLIPS`.
+    """
+    num_clips = timeline.num_clips_in(video.duration, encoder.provenance.seconds_per_row)
+    if num_clips > MAX_CLIPS:
+        raise VideoError(f"{video.path}: would have {num_clips} rows, over the limit of {MAX_CLIPS}; use longer rows")
+    return num_clips
 
 
 def encode_clips(
-    video: VideoFile, encoder: Encoder, chosen: np.ndarray | None = None, progress: Progress | None = None
+    video: VideoFile, encoder: Encoder, clip_indices: np.ndarray | None = None, progress: Progress | None = None
 ) -> Clips:
-    """The `chosen` clips, which must ascend, or all."""
-    count = clip_count(video, encoder)
-    chosen = np.arange(count) if chosen is None else chosen
-    rows, changes, done = None, np.empty((len(chosen), cuts.STEPS), np.float32), 0
-    for pixels, changed in _ahead(_batches(video, encoder, chosen, count)):
-        encoded = encoder.encode(pixels)
-        if not np.isfinite(encoded).all():
+    """Decode and encode clips of a video.
+
+    Args:
+        video: The video to read.
+        encoder: What turns a clip's frames into features.
+        clip_indices: The clips to encode, ascending and at least one. None means all.
+        progress: Called after each batch with the number of clips in it.
+
+    Returns:
+        The float32 features and changes of those clips, in the same order.
+
+    Raises:
+        VideoError: If the video does not decode or has too many clips, or if the features are not finite.
+    """
+    num_clips = clip_count(video, encoder)
+    if clip_indices is None:
+        clip_indices = np.arange(num_clips)
+    features = None  # allocated when the first batch has shown its dim
+    changes = np.empty((len(clip_indices), cuts.STEPS), np.float32)
+    num_done = 0
+    for batch in _prefetch(_decode_batches(video, encoder, clip_indices, num_clips)):
+        batch_features = encoder.encode(batch.pixels)
+        if not np.isfinite(batch_features).all():
             raise VideoError(f"{video.path}: the encoder gave values that are not finite; try --precision float32")
-        rows = np.empty((len(chosen), encoded.shape[1]), np.float32) if rows is None else rows
-        rows[done : done + len(pixels)], changes[done : done + len(pixels)] = encoded, changed
-        done += len(pixels)
+        if features is None:
+            features = np.empty((len(clip_indices), batch_features.shape[1]), np.float32)
+        batch_size = len(batch.pixels)
+        features[num_done : num_done + batch_size] = batch_features
+        changes[num_done : num_done + batch_size] = batch.changes
+        num_done += batch_size
         if progress:
-            progress(len(pixels))
-    assert rows is not None
-    return Clips(rows, changes)
+            progress(batch_size)
+    assert features is not None
+    return Clips(features, changes)
 
 
-def _batches(video: VideoFile, encoder: Encoder, chosen: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, ...]]:
-    places = np.concatenate([(np.arange(encoder.frames) + 0.5) / encoder.frames, np.linspace(0, 1, cuts.STEPS + 1)])
-    order = np.argsort(places, kind="stable")
-    frames = video.frames(timeline.to_seconds((chosen[:, None] + places[order]).ravel(), count, video.duration))
-    shrunk, small = None, np.empty(0)
-    for first in range(0, len(chosen), encoder.batch_size):
-        pixels, changes = [], []
-        for _ in chosen[first : first + encoder.batch_size]:
-            seen, thumbnails = [], []
-            for place, frame in zip(order, islice(frames, len(order))):
-                if place < encoder.frames:
-                    seen.append(encoder.prepare(frame))
-                else:
-                    # One frame ends a clip and starts the next, and may last for several steps.
-                    small = small if frame is shrunk else frame.rgb(cuts.THUMBNAIL)
-                    shrunk = frame
-                    thumbnails.append(small)
-            pixels.append(np.stack(seen))
-            changes.append(cuts.changes(np.stack(thumbnails)))
-        yield np.stack(pixels), np.stack(changes)
+def _decode_batches(video: VideoFile, encoder: Encoder, clip_indices: np.ndarray, num_clips: int) -> Iterator[_Batch]:
+    """Group the decoded clips into batches of the encoder's size."""
+    clips = _decode_clips(video, encoder, clip_indices, num_clips)
+    for _ in range(0, len(clip_indices), encoder.batch_size):
+        pixels, changes = zip(*islice(clips, encoder.batch_size))
+        yield _Batch(np.stack(pixels), np.stack(changes))
 
 
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made on another thread while the one before it is in use."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
+def _decode_clips(
+    video: VideoFile, encoder: Encoder, clip_indices: np.ndarray, num_clips: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each clip's pixels for the encoder and its changes, both from a single pass through the video."""
+    offsets, is_for_encoder = _sample_offsets(encoder.frames)
+    positions = (clip_indices[:, None] + offsets).ravel()
+    frames = video.frames(timeline.to_seconds(positions, num_clips, video.duration))
+    thumbnail_frame: Frame | None = None
+    thumbnail = np.empty(0)
+    for _ in clip_indices:
+        encoder_inputs = []
+        thumbnails = []
+        for for_encoder, frame in zip(is_for_encoder, islice(frames, len(offsets))):
+            if for_encoder:
+                encoder_inputs.append(encoder.prepare(frame))
+                continue
+            # One frame ends a clip and starts the next, and may last for several steps. It is shrunk only once.
+            if frame is not thumbnail_frame:
+                thumbnail = frame.rgb(cuts.THUMBNAIL_SIZE)
+                thumbnail_frame = frame
+            thumbnails.append(thumbnail)
+        yield np.stack(encoder_inputs), cuts.measure_changes(np.stack(thumbnails))
+
+
+def _sample_offsets(frames_per_clip: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the ascending fractions of a clip at which frames are read, and which of them are for the encoder."""
+    # The encoder's frames are at the middles of equal stretches, and the thumbnails at the edges of the steps.
+    encoder_offsets = (np.arange(frames_per_clip) + 0.5) / frames_per_clip
+    thumbnail_offsets = np.linspace(0, 1, cuts.STEPS + 1)
+    offsets = np.concatenate([encoder_offsets, thumbnail_offsets])
+    order = np.argsort(offsets, kind="stable")
+    is_for_encoder = order < frames_per_clip
+    return offsets[order], is_for_encoder
+
+
+def _prefetch(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the same items, each computed on another thread while the one before it is in use."""
+    with ThreadPoolExecutor(max_workers=1) as executor:
+        next_item = executor.submit(next, items, None)
+        while True:
+            item = next_item.result()
+            if item is None:
+                return
+            next_item = executor.submit(next, items, None)
             yield item

@@ -6,19 +6,19 @@ from feature_extraction import timeline
 
 
 @given(st.integers(1, 5000), st.floats(0.01, 1e5), st.floats(0, 1))
-def test_seconds_survive_the_trip_to_rows(rows, duration, share):
-    seconds = np.array([0, share * duration, duration])
-    back = timeline.to_seconds(timeline.to_clips(seconds, rows, duration), rows, duration)
+def test_seconds_survive_the_trip_to_clips(num_clips, duration, fraction):
+    seconds = np.array([0, fraction * duration, duration])
+    back = timeline.to_seconds(timeline.to_clips(seconds, num_clips, duration), num_clips, duration)
     assert np.allclose(back, seconds)
     assert back[2] == duration
 
 
 @given(st.integers(1, 400), st.integers(1, 400))
-def test_a_resampled_row_comes_from_its_own_time(count, rows):
-    times = (np.arange(count)[:, None] + 0.5) / count
+def test_a_resampled_clip_comes_from_its_own_time(num_source_clips, num_clips):
+    times = (np.arange(num_source_clips)[:, None] + 0.5) / num_source_clips
     original = times.copy()
-    error = timeline.resample(times, rows)[:, 0] - (np.arange(rows) + 0.5) / rows
-    assert abs(error).max() <= 0.5 / count + 1e-9
+    error = timeline.resample(times, num_clips)[:, 0] - (np.arange(num_clips) + 0.5) / num_clips
+    assert abs(error).max() <= 0.5 / num_source_clips + 1e-9
     assert (times == original).all()
 
 
@@ -26,16 +26,17 @@ def test_streams_of_different_rates_are_joined_by_time():
     assert timeline.join([np.arange(2)[:, None], np.arange(4)[:, None]]).tolist() == [[0, 0], [0, 1], [1, 2], [1, 3]]
 
 
-def test_streams_that_differ_by_a_row_stay_aligned_at_the_start():
+def test_streams_that_differ_by_a_clip_stay_aligned_at_the_start():
     joined = timeline.join([np.arange(30)[:, None], np.arange(29)[:, None]])
-    assert joined.tolist() == [[row, row] for row in range(29)]
+    assert joined.tolist() == [[clip, clip] for clip in range(29)]
 
 
 @given(st.integers(1, 3000), st.integers(2, 300))
-def test_windows_cover_each_row_once_and_overlap_by_half(rows, size):
-    windows, total = timeline.windows(rows, size), np.zeros(rows)
-    for first, share in windows:
-        total[first : first + len(share)] += share
+def test_windows_cover_each_clip_once_and_overlap_by_half(num_clips, size):
+    windows = timeline.windows(num_clips, size)
+    total = np.zeros(num_clips)
+    for first, weights in windows:
+        total[first : first + len(weights)] += weights
     assert np.allclose(total, 1)
     assert all(step <= size // 2 for step in np.diff([first for first, _ in windows]))
 
