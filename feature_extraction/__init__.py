@@ -1,1 +1,1 @@
-"""Videos and other people's files in, timed feature rows out."""
+"""Video decoding, feature encoders, and the reading and storing of clip features."""

@@ -1,6 +1,9 @@
-"""The errors that users see."""
+"""The errors that are shown to users, and a helper for their messages."""
 
 from collections.abc import Iterable
+
+# By default, a message lists this many names and counts the rest.
+MAX_NAMES_IN_MESSAGE = 20
 
 
 class InputError(Exception):
@@ -8,18 +11,28 @@ class InputError(Exception):
 
 
 class VideoError(InputError):
-    """A fault of one video, or of its features. Work on many videos reports it and goes on with the others."""
+    """Something is wrong with one video or its features. Work on many videos reports it and goes on with the others."""
 
 
 class DamageError(VideoError):
-    """Stored features are not as they were written. Encoding their video again mends that."""
+    """Stored features differ from what was written. Encoding their video again repairs them."""
 
 
-def join_names(names: Iterable[str], most: int = 20) -> str:
-    """Join names for a message.
+def join_names(names: Iterable[str], most: int = MAX_NAMES_IN_MESSAGE) -> str:
+    """Join names with commas, for a message.
+
+    Args:
+        names: The names, in the order in which to show them.
+        most: How many to show. The rest are only counted.
+
+    Returns:
+        The list as one line of text.
 
     >>> join_names("abcd", most=2)
     'a, b and 2 more'
     """
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    shown = ", ".join(names[:most])
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most} more"

@@ -1,10 +1,9 @@
-"""A data set's features, whatever their layout: one or more streams, read a video at a time."""
+"""A data set's features in any layout on disk: one or more streams, read one video at a time."""
 
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -13,21 +12,32 @@ from feature_extraction.errors import InputError, VideoError, join_names
 from feature_extraction.files import content_key
 from feature_extraction.locations import Origin, is_under
 from feature_extraction.names import Names
-from feature_extraction.released import ARRAY_SUFFIXES, ArrayFolder, HDF5File, is_array_file, read_array
-from feature_extraction.store import Provenance, Store, is_store
+from feature_extraction.provenance import Provenance
+from feature_extraction.released import ARRAY_SUFFIXES, HDF5_SUFFIXES, ArrayFolder, HDF5File, is_array_file, read_array
+from feature_extraction.store import Store, is_store
+from feature_extraction.stream import Stream
 
+# The smallest norm that is divided by, so that a clip of zeros stays zeros.
+MIN_NORM = 1e-12
+# How many files of the same name the message about a missing video lists.
+MAX_NAMESAKES_SHOWN = 3
 
-class Stream(Protocol):
-    path: Path
-
-    @property
-    def provenance(self) -> Provenance | None: ...
-    def names(self) -> Iterable[str]: ...
-    def duration(self, name: str) -> float | None: ...
-    def read(self, name: str) -> np.ndarray: ...
+# What NumPy, PyTorch and h5py raise on a file that they cannot read.
+_READ_ERRORS = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile)
 
 
 def open_stream(path: Path) -> Stream:
+    """Open the features at a path, detecting their layout.
+
+    Args:
+        path: A store, a folder of array files, an HDF5 file, or a folder with one HDF5 file and no subfolders.
+
+    Returns:
+        The reader for that layout.
+
+    Raises:
+        InputError: If the path is none of these.
+    """
     if not path.exists():
         raise InputError(f"{path}: no features here; expected a folder of .npy/.npz/.pt files, HDF5, or a store")
     if not path.is_dir():
@@ -37,146 +47,287 @@ def open_stream(path: Path) -> Stream:
     folder = ArrayFolder(path)
     if folder.names():
         return folder
-    inside = sorted(entry for entry in path.iterdir() if entry.is_dir() or entry.suffix in (".h5", ".hdf5"))
-    if len(inside) == 1 and inside[0].is_file():
-        return HDF5File(inside[0])
-    hint = f"; name one or more of {join_names(map(str, inside))}" if inside else ""
+
+    candidates = sorted(entry for entry in path.iterdir() if entry.is_dir() or entry.suffix in HDF5_SUFFIXES)
+    if len(candidates) == 1 and candidates[0].is_file():
+        return HDF5File(candidates[0])
+    hint = f"; name one or more of {join_names(map(str, candidates))}" if candidates else ""
     raise InputError(f"{path}: holds no {', '.join(ARRAY_SUFFIXES)} files and no store{hint}")
 
 
-def _checked(read: Callable[[], np.ndarray], where: str) -> np.ndarray:
-    """What `read` gives, as float32 (rows, width). Unit axes that 3D networks leave behind are dropped."""
+def read_features(source: np.ndarray | str | Path) -> np.ndarray:
+    """Read and check the features of a single video.
+
+    Args:
+        source: An array, or the path of a .npy, .npz or .pt file.
+
+    Returns:
+        float32 (num_clips, dim).
+
+    Raises:
+        InputError: If the file is of another kind or is unreadable, or the array is not a matrix of numbers.
+    """
+    if not isinstance(source, str | Path):
+        return _read_matrix(partial(np.asarray, source), "features")
+    if not is_array_file(source):
+        raise InputError(f"{source}: expected a file of features ({', '.join(ARRAY_SUFFIXES)})")
+    return _read_matrix(partial(read_array, Path(source)), str(source))
+
+
+def _read_matrix(read: Callable[[], np.ndarray], where: str) -> np.ndarray:
+    """Call `read`, and return its array as float32 (num_clips, dim). An error message begins with `where`."""
     try:
         array = read()
-    except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
-        raise VideoError(f"{where}: unreadable ({str(error).partition('. ')[0]})") from error
+    except _READ_ERRORS as error:
+        first_sentence = str(error).partition(". ")[0]
+        raise VideoError(f"{where}: unreadable ({first_sentence})") from error
     if array.size == 0:
         return np.empty((0, 0), np.float32)
-    if array.ndim < 2 or array.dtype.kind not in "fiu" or array[0].size != max(array.shape[1:]):
+    if not _is_numeric_matrix(array):
         raise VideoError(f"{where}: expected numbers shaped (rows, width), found {array.dtype} shaped {array.shape}")
     with np.errstate(over="ignore", invalid="ignore"):
         return np.ascontiguousarray(array.reshape(len(array), -1), dtype=np.float32)
 
 
+def _is_numeric_matrix(array: np.ndarray) -> bool:
+    """Tell whether each clip has one vector of numbers, apart from the unit axes that 3D networks leave behind."""
+    if array.ndim < 2 or array.dtype.kind not in "fiu":
+        return False
+    return array[0].size == max(array.shape[1:])
+
+
 def l2_normalize(features: np.ndarray) -> np.ndarray:
-    """Features (clips, dim) with each clip's scaled to unit length."""
+    """Scale each clip's features to unit length.
+
+    Args:
+        features: (num_clips, dim).
+
+    Returns:
+        A new array of the same shape.
+
+    >>> l2_normalize(np.array([[3.0, 4.0], [0.0, 0.0]])).tolist()
+    [[0.6, 0.8], [0.0, 0.0]]
+    """
     with np.errstate(over="ignore", invalid="ignore"):
-        return features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-12)
+        norms = np.linalg.norm(features, axis=1, keepdims=True)
+        return features / norms.clip(MIN_NORM)
 
 
 def join_streams(parts: Sequence[np.ndarray], normalize: bool) -> np.ndarray:
-    """One video's streams, each (clips, dim), side by side. With `normalize`, each is scaled to unit length first."""
-    if not all(map(len, parts)):
-        return min(parts, key=len)
-    return timeline.join([l2_normalize(part) for part in parts] if normalize else parts)
+    """Concatenate one video's streams along the feature axis, aligning them in time.
 
+    Args:
+        parts: Each stream's features, (num_clips, dim). Both sizes may differ between streams.
+        normalize: Whether to L2-normalize each stream first.
 
-def read_features(source: np.ndarray | str | Path) -> np.ndarray:
-    """One video's rows, from an array or a file."""
-    if not isinstance(source, str | Path):
-        return _checked(partial(np.asarray, source), "features")
-    if not is_array_file(source):
-        raise InputError(f"{source}: expected a file of features ({', '.join(ARRAY_SUFFIXES)})")
-    return _checked(partial(read_array, Path(source)), str(source))
+    Returns:
+        (num_clips, the sum of the dims), or an empty array if any stream has no clips.
+    """
+    for part in parts:
+        if len(part) == 0:
+            return part
+    if normalize:
+        parts = [l2_normalize(part) for part in parts]
+    return timeline.join(parts)
 
 
 def features_key(features: np.ndarray) -> str:
-    """What stands for a video's content where only its float32 features are known."""
+    """Hash a video's features, to identify the video where its file is not known.
+
+    Args:
+        features: float32 (num_clips, dim).
+
+    Returns:
+        A key with the prefix `features:`, which sets it apart from the key of a video file.
+    """
     return f"features:{content_key([np.ascontiguousarray(features).data])}"
 
 
+def _index_names(stream: Stream) -> Names:
+    if isinstance(stream, Store):
+        return Names(stream.names(), by_file=True, paths=stream.paths())
+    return Names(stream.names(), by_file=False)
+
+
 class Features:
-    """Streams joined by time.
+    """The features of a data set, read by video id. Several streams are aligned in time and concatenated.
+
+    `video in features` tells whether an id means exactly one video in every stream. No file stays open, so the object
+    can be pickled and sent to a DataLoader's workers.
 
     Args:
         paths: One stream or several: folders of arrays, HDF5 files or stores.
-        normalize: Whether `read` scales each stream's rows to unit length.
+        normalize: Whether `read` L2-normalizes each stream's features.
         within: A data set's folder of videos. Where an id could mean several videos of a store, the one there is meant.
+
+    Attributes:
+        streams: The reader of each path.
+        names: For each stream, the index that resolves ids to its names.
+
+    Raises:
+        InputError: If a path holds no features.
     """
 
     def __init__(
         self, paths: str | Path | Sequence[str | Path], normalize: bool = False, within: Path | None = None
     ) -> None:
-        paths = [paths] if isinstance(paths, str | Path) else paths
+        if isinstance(paths, str | Path):
+            paths = [paths]
         self.streams = [open_stream(Path(path)) for path in paths]
+        self.names = [_index_names(stream) for stream in self.streams]
         self.normalize = normalize
-        self._within = [within.absolute(), within.resolve()] if within else []
-        self.names = [
-            Names(stream.names(), by_file=True, paths=stream.paths())
-            if isinstance(stream, Store)
-            else Names(stream.names(), by_file=False)
-            for stream in self.streams
-        ]
+        self._video_folders = [within.absolute(), within.resolve()] if within else []
 
     def __str__(self) -> str:
         return " + ".join(str(stream.path) for stream in self.streams)
 
-    @property
-    def faults(self) -> list[str]:
-        """Damage to a store that may have cost it videos."""
-        return [fault for stream in self.streams if isinstance(stream, Store) for fault in stream.catalog.faults]
-
-    def _matches(self, video: str) -> list[list[str]]:
-        """For each stream, one name for each video that the id may mean."""
-        found = []
-        for stream, names in zip(self.streams, self.names):
-            matches = names.matches(video)
-            if len(matches) > 1 and isinstance(stream, Store):
-                matches = [name for name in matches if self._is_within(stream, name)] or matches
-                matches = list({stream.key(name): name for name in matches}.values())
-            found.append(matches)
-        return found
-
-    def _is_within(self, store: Store, name: str) -> bool:
-        inside = tuple(Path(one.file) for one in store.locations[name] if is_under(one.file, self._within))
-        return Origin(inside, store.key(name)).find() is not None
-
-    def _entries(self, video: str) -> list[tuple[Stream, str]]:
-        return [(stream, names[0]) for stream, names in zip(self.streams, self._matches(video)) if len(names) == 1]
-
-    def _stored(self, video: str) -> list[tuple[Store, str]]:
-        return [(stream, name) for stream, name in self._entries(video) if isinstance(stream, Store)]
-
-    def changes(self, video: str) -> np.ndarray | None:
-        """Where the picture jumps, if the store that holds the video's rows measured it."""
-        stored = self._stored(video) if len(self.streams) == 1 else []
-        return next((store.changes(name) for store, name in stored), None)
-
-    def origin(self, video: str) -> Origin | None:
-        """The video file that the rows were made from, if that is known."""
-        return next(filter(None, (store.origin(name) for store, name in self._stored(video))), None)
-
-    def file(self, video: str) -> Path | None:
-        """The video file that the rows were made from, if it is there and has not changed."""
-        origin = self.origin(video)
-        return origin.find() if origin else None
-
     def __contains__(self, video: str) -> bool:
-        return len(self._entries(video)) == len(self.streams)
+        return len(self._resolve(video)) == len(self.streams)
 
     @property
     def provenance(self) -> list[Provenance]:
-        """How each stream was made; empty unless every stream says."""
-        known = [stream.provenance for stream in self.streams if stream.provenance]
-        return known if len(known) == len(self.streams) else []
+        """How each stream was made. The list is empty unless every stream records that."""
+        recorded = [stream.provenance for stream in self.streams if stream.provenance]
+        return recorded if len(recorded) == len(self.streams) else []
 
-    def duration(self, video: str) -> float | None:
-        """The duration that was measured, if a stream knows it."""
-        return next(filter(None, (stream.duration(name) for stream, name in self._entries(video))), None)
+    @property
+    def faults(self) -> list[str]:
+        """Messages about damage to the stores that may have cost them videos."""
+        faults = []
+        for stream in self.streams:
+            if isinstance(stream, Store):
+                faults += stream.catalog.faults
+        return faults
 
     def read(self, video: str) -> np.ndarray:
-        """The video's rows as float32 (rows, width)."""
+        """Read a video's features, with its streams joined.
+
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            float32 (num_clips, dim).
+
+        Raises:
+            InputError: If the id means no video or several, or the features cannot be read.
+        """
         return join_streams(self.parts(video), self.normalize)
 
     def parts(self, video: str) -> list[np.ndarray]:
-        """The video's rows in each stream, not normalized."""
-        if len(entries := self._entries(video)) < len(self.streams):
-            raise InputError(f"{self}: no features for video {video}{self._hint(video)}")
-        return [_checked(partial(stream.read, name), f"{stream.path}/{name}") for stream, name in entries]
+        """Read a video's features from each stream, neither normalized nor joined.
 
-    def _hint(self, video: str) -> str:
-        if len(several := max(self._matches(video), key=len)) > 1:
-            return f"; it could be {join_names(several)}, so name one"
-        if namesakes := [path for names in self.names if not names.matches(video) for path in names.namesakes(video)]:
-            return f", only for {join_names(namesakes, most=3)}"
-        return "".join(f"; {fault}" for fault in self.faults[:1])
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            One float32 (num_clips, dim) array per stream.
+
+        Raises:
+            InputError: If the id means no video or several, or the features cannot be read.
+        """
+        resolved = self._resolve(video)
+        if len(resolved) < len(self.streams):
+            raise InputError(f"{self}: no features for video {video}{self._explain_missing(video)}")
+        return [_read_matrix(partial(stream.read, name), f"{stream.path}/{name}") for stream, name in resolved]
+
+    def duration(self, video: str) -> float | None:
+        """Look up the duration that was measured when a video was encoded.
+
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            Seconds, from the first stream that records them, or None if none does.
+        """
+        for stream, name in self._resolve(video):
+            if duration := stream.duration(name):
+                return duration
+        return None
+
+    def changes(self, video: str) -> np.ndarray | None:
+        """Read how much the picture changes within each clip, which shows where a video's cuts are.
+
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            (num_clips, steps), as in `feature_extraction.cuts`. None unless the only stream is a store that has them.
+        """
+        if len(self.streams) != 1:
+            return None
+        for stream, name in self._resolve(video):
+            if isinstance(stream, Store):
+                return stream.changes(name)
+        return None
+
+    def origin(self, video: str) -> Origin | None:
+        """Look up the video files that a video's features were made from.
+
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            The files as a store last saw them, or None if no stream records any.
+        """
+        for stream, name in self._resolve(video):
+            if not isinstance(stream, Store):
+                continue
+            if origin := stream.origin(name):
+                return origin
+        return None
+
+    def file(self, video: str) -> Path | None:
+        """Find the video file that a video's features were made from.
+
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            Its path, or None if the file is unknown, is not there or has changed.
+        """
+        origin = self.origin(video)
+        return origin.find() if origin else None
+
+    def _resolve(self, video: str) -> list[tuple[Stream, str]]:
+        """List the streams in which an id means exactly one video, each with its name for that video."""
+        return [(stream, names[0]) for stream, names in zip(self.streams, self._matches(video)) if len(names) == 1]
+
+    def _matches(self, video: str) -> list[list[str]]:
+        """List, for each stream, one name for each video that an id may mean."""
+        matches_by_stream = []
+        for stream, names in zip(self.streams, self.names):
+            matches = names.matches(video)
+            if len(matches) > 1 and isinstance(stream, Store):
+                matches = self._disambiguate(stream, matches)
+            matches_by_stream.append(matches)
+        return matches_by_stream
+
+    def _disambiguate(self, store: Store, names: list[str]) -> list[str]:
+        """Prefer the videos in the data set's own folder, and count copies of one video once."""
+        in_video_folder = [name for name in names if self._is_in_video_folder(store, name)]
+        name_by_key = {store.key(name): name for name in in_video_folder or names}
+        return list(name_by_key.values())
+
+    def _is_in_video_folder(self, store: Store, name: str) -> bool:
+        """Tell whether a file in the data set's own folder still holds the video of this name."""
+        files = [
+            Path(location.file) for location in store.locations[name] if is_under(location.file, self._video_folders)
+        ]
+        return Origin(tuple(files), store.key(name)).find() is not None
+
+    def _explain_missing(self, video: str) -> str:
+        """Write the end of the message about an id without features: the likeliest cause, if there is one."""
+        candidates = max(self._matches(video), key=len)
+        if len(candidates) > 1:
+            return f"; it could be {join_names(candidates)}, so name one"
+
+        namesakes = []
+        for names in self.names:
+            if not names.matches(video):
+                namesakes += names.namesakes(video)
+        if namesakes:
+            return f", only for {join_names(namesakes, most=MAX_NAMESAKES_SHOWN)}"
+
+        if faults := self.faults:
+            return f"; {faults[0]}"
+        return ""

@@ -6,13 +6,24 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Provenance:
-    """How feature rows were made. Rows are interchangeable only when the first four are equal."""
+    """How a set of features was made.
+
+    Features are interchangeable only if their records are equal. `source` and `precision` are not compared.
+
+    Attributes:
+        encoder: The kind of encoder, such as "clip" or "i3d", or any name for features of your own.
+        seconds_per_row: The length of a clip, in seconds.
+        weights: A hash of the content of the encoder's weights, if it has any.
+        preprocessing: The settings that turn a clip into the encoder's input, as JSON values.
+        source: Where the weights were loaded from: a hub name or a path.
+        precision: The number format that the encoder ran in, such as "float32" or "int8".
+    """
 
     encoder: str
     seconds_per_row: float
-    weights: str | None = None  # a key of their content
+    weights: str | None = None
     preprocessing: dict[str, Any] = field(default_factory=dict)
-    source: str | None = field(default=None, compare=False)  # where the weights were: a hub name or a path
+    source: str | None = field(default=None, compare=False)
     precision: str | None = field(default=None, compare=False)
 
     @property
@@ -22,6 +33,7 @@ class Provenance:
 
     def __str__(self) -> str:
         details = [f"a row per {self.seconds_per_row:g} s"]
-        details += [f"weights {self.weights:.8}"] if self.weights else []
+        if self.weights:
+            details.append(f"weights {self.weights:.8}")
         details += [f"{name} {value}" for name, value in self.preprocessing.items() if value]
         return f"{self.source or self.encoder} ({', '.join(details)})"

@@ -1,100 +1,146 @@
-"""Feature files that others published, read as they are. Nothing here runs code from a file."""
+"""Readers for the feature files that others have released: .npy, .npz, .pt and HDF5. None runs code from a file."""
 
 import os
 import pickle
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import h5py
 import numpy as np
+from typing_extensions import override
 
 from feature_extraction.errors import InputError, VideoError, join_names
+from feature_extraction.stream import Stream
 
-ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth")
+TORCH_SUFFIXES = (".pt", ".pth")
+ARRAY_SUFFIXES = (".npy", ".npz", *TORCH_SUFFIXES)
+HDF5_SUFFIXES = (".h5", ".hdf5")
+
+Array = TypeVar("Array")
 
 
 def is_array_file(path: str | Path) -> bool:
-    """Whether it is named as a file of one video's features."""
+    """Tell whether a path is named like a file of one video's features.
+
+    Args:
+        path: Any path. It need not exist.
+
+    Returns:
+        True if it ends in one of `ARRAY_SUFFIXES`, in any letter case.
+    """
     return Path(path).suffix.lower() in ARRAY_SUFFIXES
 
 
-def _features_of(entries: Mapping[str, Any], where: str) -> Any:
-    """The entry of an archive or group that holds the rows: `features`, or else the only matrix."""
-    if "features" in entries:
-        return entries["features"]
-    matrices = [entry for entry in entries.values() if getattr(entry, "ndim", 0) >= 2]
+def read_array(path: Path) -> np.ndarray:
+    """Read one video's features from a file.
+
+    Args:
+        path: A .npy, .npz, .pt or .pth file. Of several arrays, `features` is taken, or else the only matrix.
+
+    Returns:
+        The array in the shape in which it was saved. A tensor is converted to float32.
+
+    Raises:
+        VideoError: If it is unclear which array to take, or a PyTorch file holds anything but tensors.
+    """
+    if path.suffix.lower() in TORCH_SUFFIXES:
+        return _read_tensor(path)
+    saved = np.load(path, allow_pickle=False)
+    if isinstance(saved, np.ndarray):
+        return saved
+    with saved as archive:
+        return _select_features(archive, str(path))
+
+
+def _read_tensor(path: Path) -> np.ndarray:
+    import torch
+
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise VideoError(f"{path}: holds something other than tensors, which is never loaded") from error
+    if isinstance(saved, Mapping):
+        saved = _select_features(saved, str(path))
+    return torch.as_tensor(saved).detach().float().numpy()
+
+
+def _select_features(arrays: Mapping[str, Array], where: str) -> Array:
+    """Pick the array named `features` from an archive or group, or else its only matrix."""
+    if "features" in arrays:
+        return arrays["features"]
+    matrices = [array for array in arrays.values() if getattr(array, "ndim", 0) >= 2]
     if len(matrices) != 1:
-        raise VideoError(
-            f"{where}: expected one matrix or an entry named 'features', found {join_names(entries) or 'none'}"
-        )
+        names = join_names(arrays) or "none"
+        raise VideoError(f"{where}: expected one matrix or an entry named 'features', found {names}")
     return matrices[0]
 
 
-def read_array(path: Path) -> np.ndarray:
-    """The rows in one .npy, .npz or .pt file."""
-    if path.suffix.lower() in (".pt", ".pth"):
-        import torch
+class ArrayFolder(Stream):
+    """A folder with one `<id>.npy`, `.npz` or `.pt` file per video.
 
-        try:
-            saved = torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            raise VideoError(f"{path}: holds something other than tensors, which is never loaded") from error
-        tensor = _features_of(saved, str(path)) if isinstance(saved, Mapping) else saved
-        return torch.as_tensor(tensor).detach().float().numpy()
-    loaded = np.load(path, allow_pickle=False)
-    if isinstance(loaded, np.ndarray):
-        return loaded
-    with loaded:
-        return _features_of(loaded, str(path))
+    Ids are looked up in the folder's listing, so none can lead out of the folder.
 
-
-class ArrayFolder:
-    """One `<id>.npy`, `.npz` or `.pt` per video. Ids come from the listing, so none can lead out of the folder."""
-
-    provenance = None
+    Args:
+        path: The folder. Its subfolders are not searched.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._files: dict[str, list[str]] = {}
-        for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
-            stem, _, suffix = entry.name.rpartition(".")
+        self.provenance = None
+        self._files_by_name: dict[str, list[str]] = {}
+        for file_name in sorted(entry.name for entry in os.scandir(path)):
+            stem, _, suffix = file_name.rpartition(".")
             if f".{suffix.lower()}" in ARRAY_SUFFIXES:
-                self._files.setdefault(stem, []).append(entry.name)
+                self._files_by_name.setdefault(stem, []).append(file_name)
 
+    @override
     def names(self) -> Iterable[str]:
-        return self._files
+        return self._files_by_name
 
+    @override
     def duration(self, name: str) -> float | None:
         return None
 
+    @override
     def read(self, name: str) -> np.ndarray:
-        files = self._files[name]
+        files = self._files_by_name[name]
         if len(files) > 1:
             raise VideoError(f"{self.path}: {join_names(files)} are features of the same video; keep one")
         return read_array(self.path / files[0])
 
 
-class HDF5File:
-    """One file for a whole set: `/<id>` is the rows, or a group that holds them."""
+class HDF5File(Stream):
+    """One HDF5 file with the features of a whole data set.
 
-    provenance = None
+    Args:
+        path: The file. In it, `/<id>` is either a video's features or a group that holds them.
+
+    Raises:
+        InputError: If it cannot be opened as HDF5.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.provenance = None
         try:
             with h5py.File(path, "r") as file:
                 self._names = list(file)
         except OSError as error:
             raise InputError(f"{path}: not a readable HDF5 file ({error})") from error
 
+    @override
     def names(self) -> Iterable[str]:
         return self._names
 
+    @override
     def duration(self, name: str) -> float | None:
         return None
 
+    @override
     def read(self, name: str) -> np.ndarray:
         with h5py.File(self.path, "r") as file:
-            entry = file[name]
-            return (_features_of(entry, f"{self.path}/{name}") if isinstance(entry, h5py.Group) else entry)[()]
+            node = file[name]
+            if isinstance(node, h5py.Group):
+                node = _select_features(node, f"{self.path}/{name}")
+            return node[()]
