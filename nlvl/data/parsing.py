@@ -10,38 +10,99 @@ from feature_extraction.errors import InputError
 from nlvl.data.records import Span
 from nlvl.data.times import parse_seconds
 
+_ARRAY_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _BETWEEN_ENTRIES = re.compile(r"[\s,]*")
 
 
-def parse_text(value: Any, where: str, what: str) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not isinstance(value, str | int):
-        raise InputError(f"{where}: {what} should be text, found {value!r:.60}")
-    return " ".join(str(value).split()) if what == "query" else str(value).strip()
+def parse_text(value: object, where: str, what: str) -> str:
+    """Read a value that is meant as text. A whole number counts, since ids are often written as numbers.
+
+    Args:
+        value: A cell of a table, or a JSON value.
+        where: The file and line, to begin a message with.
+        what: The value's name in a message. In a "query", each run of white space becomes one space.
+
+    Returns:
+        The text, without white space at its ends.
+
+    Raises:
+        InputError: If it is neither text nor a whole number.
+    """
+    if not isinstance(value, str):
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if not isinstance(value, int):
+            raise InputError(f"{where}: {what} should be text, found {value!r:.60}")
+        value = str(value)
+    if what == "query":
+        return " ".join(value.split())
+    return value.strip()
 
 
-def parse_span(value: Any, where: str) -> Span:
+def parse_span(value: object, where: str) -> Span:
+    """Read a span that is written as [start, end].
+
+    Args:
+        value: A JSON value.
+        where: The file and line, to begin a message with.
+
+    Returns:
+        The start and the end in seconds, as written.
+
+    Raises:
+        InputError: If it is not a list of two times.
+    """
     if not isinstance(value, list) or len(value) != 2:
         raise InputError(f"{where}: expected a span as [start, end], found {value!r:.60}")
-    return parse_seconds(value[0], where, "start"), parse_seconds(value[1], where, "end")
+    start, end = value
+    return parse_seconds(start, where, "start"), parse_seconds(end, where, "end")
 
 
-def parse_duration(value: Any, where: str, what: str = "duration") -> float | None:
+def parse_duration(value: object, where: str, what: str = "duration") -> float | None:
+    """Read a duration, or another number that is optional but must be above zero.
+
+    Args:
+        value: A cell of a table, or a JSON value.
+        where: The file and line, to begin a message with.
+        what: The value's name in a message.
+
+    Returns:
+        The number, in seconds if it is a time, or None if the value is missing or empty.
+
+    Raises:
+        InputError: If it is not a time above zero.
+    """
     if value is None or value == "":
         return None
-    if (duration := parse_seconds(value, where, what)) <= 0:
+    duration = parse_seconds(value, where, what)
+    if duration <= 0:
         raise InputError(f"{where}: {what} is {value!r}; it must be above zero")
     return duration
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """Parse one JSON document, refusing an object that has a key twice.
+
+    Args:
+        text: The document.
+        path: Its file, for messages.
+        first_line: The line of that file on which the text begins.
+
+    Returns:
+        The document's value.
+
+    Raises:
+        InputError: If it is not valid JSON, or repeats a key. The message gives the line.
+    """
+
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            repeated = next(key for key, value in pairs if found.pop(key, found) is found)
-            line = first_line + text.count("\n", 0, max(0, text.rfind(json.dumps(repeated))))
-            raise InputError(f"{path}:{line}: the key {repeated!r} appears twice, so one entry would be lost")
-        return found
+        entries = dict(pairs)
+        if len(entries) < len(pairs):
+            key = _first_repeated_key(pairs)
+            offset = max(0, text.rfind(json.dumps(key)))
+            line = first_line + text.count("\n", 0, offset)
+            raise InputError(f"{path}:{line}: the key {key!r} appears twice, so one entry would be lost")
+        return entries
 
     try:
         return json.loads(text, object_pairs_hook=refuse_repeats)
@@ -52,21 +113,51 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         raise InputError(f"{path}:{first_line}: not readable JSON ({error})") from error
 
 
+def _first_repeated_key(pairs: list[tuple[str, Any]]) -> str | None:
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            return key
+        seen.add(key)
+    return None
+
+
 def json_objects(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object of a JSON Lines file or of one JSON array, with its line number."""
-    lines = (
-        (number, parse_json(line, path, number)) for number, line in enumerate(text.split("\n"), 1) if line.strip()
-    )
-    for number, entry in _array_entries(text, path) if re.match(r"\s*\[\s*\{", text) else lines:
+    """Parse JSON Lines, or one JSON array, as a sequence of objects.
+
+    Args:
+        text: The whole file.
+        path: The file, for messages.
+
+    Yields:
+        The number of the line on which each object begins, and the object.
+
+    Raises:
+        InputError: If the JSON is not valid, or an entry is not an object.
+    """
+    entries = _array_entries(text, path) if _ARRAY_OF_OBJECTS.match(text) else _line_entries(text, path)
+    for line, entry in entries:
         if not isinstance(entry, dict):
-            raise InputError(f"{path}:{number}: expected a JSON object, found {entry!r:.60}")
-        yield number, entry
+            raise InputError(f"{path}:{line}: expected a JSON object, found {entry!r:.60}")
+        yield line, entry
 
 
-def _array_entries(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """The array is walked a second time to learn its entries' lines."""
-    offset, end, line, decoder = 0, text.index("[") + 1, 1, json.JSONDecoder()
+def _line_entries(text: str, path: Path) -> Iterator[tuple[int, object]]:
+    """Parse each line of JSON Lines that is not blank, and give it with its number."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            yield number, parse_json(line, path, number)
+
+
+def _array_entries(text: str, path: Path) -> Iterator[tuple[int, object]]:
+    """Parse a JSON array, and walk its text a second time to learn the line of each entry."""
+    decoder = json.JSONDecoder()
+    line = 1
+    previous_start = 0
+    previous_end = text.index("[") + 1
     for entry in parse_json(text, path):
-        start = next(_BETWEEN_ENTRIES.finditer(text, end)).end()
-        offset, line, end = start, line + text.count("\n", offset, start), decoder.raw_decode(text, start)[1]
+        start = next(_BETWEEN_ENTRIES.finditer(text, previous_end)).end()
+        line += text.count("\n", previous_start, start)
+        previous_start = start
+        _, previous_end = decoder.raw_decode(text, start)
         yield line, entry

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+# A file is telemetry if at least this fraction of its cues are readings.
 MIN_FRACTION_OF_READINGS = 0.8
 # A drone writes a cue for each frame, so only about this many are looked at.
 NUM_SAMPLED = 200
@@ -22,16 +23,24 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 
 
 def is_telemetry(texts: Sequence[str]) -> bool:
-    """Whether nearly all of a file's cues hold more measurements than other words.
+    """Tell whether a subtitle file holds a camera's readings, and not speech.
+
+    Args:
+        texts: The text of each of its cues.
+
+    Returns:
+        True if nearly all the cues hold more measurements than other words.
 
     >>> is_telemetry(["[iso: 100] [latitude: 1.0]"]), is_telemetry(["Set it to ISO 100 and wait"])
     (True, False)
     """
-    sample = texts[:: max(1, len(texts) // NUM_SAMPLED)]
+    stride = max(1, len(texts) // NUM_SAMPLED)
+    sample = texts[::stride]
     readings = [text for text in sample if _is_reading(text)]
     return bool(readings) and len(readings) >= MIN_FRACTION_OF_READINGS * len(sample)
 
 
 def _is_reading(text: str) -> bool:
+    """Tell whether a cue holds more measurements than other words."""
     rest, num_measurements = _MEASUREMENT.subn(" ", text)
     return num_measurements > len(_WORD.findall(rest))
