@@ -1,4 +1,4 @@
-"""`nlvl check`: the problems of whole annotation files, and the videos that they share."""
+"""`nlvl check`: finding the problems of whole annotation files, and the videos that they share."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,14 +7,14 @@ from pathlib import Path
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.files import is_unused
-from feature_extraction.folders import scan_folder
+from feature_extraction.folders import Scan, scan_folder
 from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
+from nlvl.data.columns import TableOptions
 from nlvl.data.inspection import Inspection, Problem, inspect
 from nlvl.data.leaks import discount_fillers, shared_videos
 from nlvl.data.records import Annotation
 from nlvl.data.splits import SPLITS, only_annotations, split_files
-from nlvl.data.tables import TableOptions
 
 
 def check_files(
@@ -24,54 +24,94 @@ def check_files(
     video_folder: Path | None = None,
     table: TableOptions | None = None,
 ) -> tuple[int, list[Problem]]:
-    """The number of rows in the files, and their problems.
+    """Check annotation files against their features and videos, and against each other.
 
-    A folder stands for its splits, its `features` and its videos. A split is compared with the other splits beside it.
+    Args:
+        paths: Annotation files or folders. A folder stands for its splits, its `features` and its videos. A single
+            split is also compared with the other splits beside it.
+        feature_paths: The features, one path for each stream.
+        seconds_per_row: The length of a clip, for features that do not record it.
+        video_folder: Where the videos are, if not in a folder among `paths`.
+        table: Column names and a frame rate, for tables and JSON rows.
+
+    Returns:
+        The number of annotations in the files, and their problems.
+
+    Raises:
+        InputError: If there is no annotation file, one cannot be parsed, or `video_folder` holds no videos.
     """
     files = _annotation_files(paths)
     root = next((path for path in paths if path.is_dir()), None)
-    if root and not feature_paths and not is_unused(root / "features"):
-        feature_paths = [root / "features"]
-    # As in training, videos count unless the features were made elsewhere.
-    extracts = not feature_paths or (len(feature_paths) == 1 and is_store(feature_paths[0]))
-    folder = video_folder or (root if extracts else None)
-    scan = scan_folder(folder) if folder else None
-    if video_folder and scan and not scan.files:
-        raise InputError(f"{video_folder}: holds no videos")
-    videos = scan if scan and scan.files else None
-    features = Features(feature_paths, within=folder) if feature_paths else None
+    features, videos = _open_features_and_videos(root, feature_paths, video_folder)
 
-    neighbours = _other_splits(files[0], table) if len(files) == 1 else []
-    beside = [inspect(rows, features, videos) for rows in neighbours]
-    checked: list[Inspection] = []
+    other_splits = _read_other_splits(files[0], table) if len(files) == 1 else []
+    neighbours = [inspect(annotations, features, videos) for annotations in other_splits]
+    inspections: list[Inspection] = []
+    dim = None
     for file in files:
-        width = checked[-1].dim if checked else None
-        rows = read_annotations(file, table)
-        checked.append(inspect(rows, features, videos, seconds_per_row=seconds_per_row, dim=width))
-    discount_fillers(beside + checked)
+        inspection = inspect(read_annotations(file, table), features, videos, seconds_per_row=seconds_per_row, dim=dim)
+        inspections.append(inspection)
+        dim = inspection.dim
+    discount_fillers(neighbours + inspections)
+
     problems = []
-    for at, found in enumerate(checked):
-        problems += found.problems + shared_videos(found, beside + checked[:at])
-    return sum(len(found.annotations) for found in checked), problems
+    for index, inspection in enumerate(inspections):
+        problems += inspection.problems
+        problems += shared_videos(inspection, neighbours + inspections[:index])
+    num_annotations = sum(len(inspection.annotations) for inspection in inspections)
+    return num_annotations, problems
 
 
 def _annotation_files(paths: Sequence[Path]) -> list[Path]:
+    """Replace each folder by its splits, or if there are none at all, by its one annotation file."""
     files = []
     for path in paths:
-        files += [file for split in SPLITS for file in split_files(path, split)] if path.is_dir() else [path]
-    if not files and (only := only_annotations(paths[0])):
-        return [only]
-    if not files:
-        raise InputError(f"{paths[0]}: no annotation file's name ends in train, val or test")
-    return files
+        if path.is_dir():
+            for split in SPLITS:
+                files += split_files(path, split)
+        else:
+            files.append(path)
+    if files:
+        return files
+    if only_file := only_annotations(paths[0]):
+        return [only_file]
+    raise InputError(f"{paths[0]}: no annotation file's name ends in train, val or test")
 
 
-def _other_splits(file: Path, table: TableOptions | None) -> list[list[Annotation]]:
-    splits = [split_files(file.parent, split) for split in SPLITS]
-    read = []
-    if any(file in files for files in splits):
-        for other in (other for files in splits if file not in files for other in files):
+def _open_features_and_videos(
+    root: Path | None, feature_paths: Sequence[Path], video_folder: Path | None
+) -> tuple[Features | None, Scan | None]:
+    """Open the features and list the videos that were named, or else those in the data set's folder."""
+    if root and not feature_paths and not is_unused(root / "features"):
+        feature_paths = [root / "features"]
+    # As in training, videos count unless the features were made elsewhere.
+    is_extracted_here = not feature_paths or (len(feature_paths) == 1 and is_store(feature_paths[0]))
+    folder = video_folder
+    if folder is None and is_extracted_here:
+        folder = root
+
+    videos = None
+    if folder:
+        scan = scan_folder(folder)
+        if scan.files:
+            videos = scan
+        elif video_folder:
+            raise InputError(f"{video_folder}: holds no videos")
+    features = Features(feature_paths, within=folder) if feature_paths else None
+    return features, videos
+
+
+def _read_other_splits(file: Path, table: TableOptions | None) -> list[list[Annotation]]:
+    """If a file is one of its folder's splits, read the files of the other splits."""
+    files_by_split = [split_files(file.parent, split) for split in SPLITS]
+    if not any(file in files for files in files_by_split):
+        return []
+    other_splits = []
+    for files in files_by_split:
+        if file in files:
+            continue
+        for other_file in files:
             # A neighbour's own faults are for its own check to report.
             with suppress(InputError):
-                read.append(read_annotations(other, table))
-    return read
+                other_splits.append(read_annotations(other_file, table))
+    return other_splits

@@ -1,4 +1,4 @@
-"""Where a run's data lay, and which videos it has met."""
+"""The record that a run keeps of where its data lay, and of which videos it was trained on."""
 
 import json
 from collections.abc import Mapping
@@ -11,89 +11,160 @@ from feature_extraction.features import Features
 from feature_extraction.files import is_key, read_text, write_text
 from feature_extraction.names import bare_name
 from nlvl.data.annotations import read_annotations
+from nlvl.data.columns import TableOptions
 from nlvl.data.parsing import parse_json
 from nlvl.data.records import Span, by_video
-from nlvl.data.tables import TableOptions
 
 DATA_FILE = "data.json"
 
 
 @dataclass(frozen=True)
 class DataRecord:
+    """The data of a training run. These fields are the keys of data.json in the run's folder.
+
+    Attributes:
+        root: The data set's folder.
+        features: The path of each stream of features.
+        files: The annotation file of each split.
+        videos: The videos of the splits that are only part of their file.
+        floor: The baseline that ignores video and query: one span, as fractions of a video's duration.
+        transcripts: The folder of subtitles. If it is None, they are under `root`.
+        video_folder: The folder of the video files. If it is None, they are under `root`.
+        table: The fields of the `TableOptions` with which the annotation files are read.
+        trained: The name and identity (as in `Inspection.identities`) of each video that this run, or one that it
+            started from, was trained on. Formats 1 and 2 kept names alone, and their identities are empty.
+    """
+
     root: str
     features: list[str]
-    files: dict[str, str]  # by split
-    videos: dict[str, list[str]]  # for the splits that are only part of their file
+    files: dict[str, str]
+    videos: dict[str, list[str]]
     floor: Span
     transcripts: str | None = None
     video_folder: str | None = None
-    table: dict[str, Any] = field(default_factory=dict)  # the `TableOptions` of the annotation files
-    # The name and identity of each video that this run, or one that it started from, was trained on.
-    # Formats 1 and 2 kept names alone, and their identities are empty.
+    table: dict[str, Any] = field(default_factory=dict)
     trained: list[tuple[str, str]] = field(default_factory=list)
 
     def trained_on(self, identities: Mapping[str, str], features: Features) -> set[str]:
-        """Which of some videos of `features`, given by name with their identities, the model was trained on."""
-        known = {identity for _, identity in self.trained}
-        known |= {origin.key for name, identity in self.trained if not identity and (origin := features.origin(name))}
-        every_name = {bare_name(name) for name, _ in self.trained}
-        # Only the keys of two files can show that namesakes are different videos.
-        unkeyed_names = {bare_name(name) for name, identity in self.trained if not is_key(identity)}
-        return {
-            name
-            for name, identity in identities.items()
-            if identity in known or bare_name(name) in (unkeyed_names if is_key(identity) else every_name)
-        }
+        """Find out which of some videos the model was trained on.
+
+        Args:
+            identities: The identity of each video in question, by its name.
+            features: The features of these videos. Training videos that were recorded by name alone are looked up in
+                them.
+
+        Returns:
+            The names of the videos that are training videos, or share a name with one and cannot be told from it.
+        """
+        trained_identities = set()
+        trained_names = set()
+        names_without_key = set()
+        for name, identity in self.trained:
+            trained_identities.add(identity)
+            trained_names.add(bare_name(name))
+            if not is_key(identity):
+                names_without_key.add(bare_name(name))
+            origin = None if identity else features.origin(name)
+            if origin:
+                trained_identities.add(origin.key)
+
+        matches = set()
+        for name, identity in identities.items():
+            # Only the keys of two files can show that namesakes are different videos.
+            suspect_names = names_without_key if is_key(identity) else trained_names
+            if identity in trained_identities or bare_name(name) in suspect_names:
+                matches.add(name)
+        return matches
 
     def save(self, folder: Path) -> None:
+        """Write the record as data.json.
+
+        Args:
+            folder: The run's folder.
+        """
         write_text(folder / DATA_FILE, json.dumps(asdict(self)))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """The record of the run in `folder`, with the present paths of any data that was moved along with it."""
+        """Read a run's record, of any format.
+
+        Args:
+            folder: The run's folder.
+
+        Returns:
+            The record, with the present paths of any data that was moved along with the run.
+
+        Raises:
+            InputError: If data.json is missing, or is not such a record.
+        """
         path = folder / DATA_FILE
         try:
             saved = dict(parse_json(read_text(path), path))
             if "trained" not in saved:
-                saved["trained"] = [(name, "") for name in (*saved["videos"]["train"], *saved.pop("inherited", ()))]
-            return cls(**saved)._followed(folder)
+                names = [*saved["videos"]["train"], *saved.pop("inherited", ())]
+                saved["trained"] = [(name, "") for name in names]
+            return cls(**saved)._with_present_paths(folder)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: not a record of a run's data ({error!r})") from error
 
-    def _followed(self, run: Path) -> Self:
-        was = Path(self.files["train"])
-        now = after_move(was, run)
-        if now != was and not self._holds_training_videos(now):
-            now = was
-        # What the two paths end in is what lay within the folder that was moved.
-        while was != now and was.name == now.name:
-            was = was.parent
-            now = now.parent
+    def _with_present_paths(self, run: Path) -> Self:
+        """Point the paths that no longer exist into the folder that the training file was moved with."""
+        old_folder, new_folder = self._find_move(run)
 
-        def follow(path: str) -> str:
-            moved = not Path(path).exists() and Path(path).is_relative_to(was)
-            return str(now / Path(path).relative_to(was)) if moved else path
+        def present_path(saved: str) -> str:
+            path = Path(saved)
+            if path.exists() or not path.is_relative_to(old_folder):
+                return saved
+            return str(new_folder / path.relative_to(old_folder))
 
         return replace(
             self,
-            root=follow(self.root),
-            features=[str(after_move(Path(follow(path)), run)) for path in self.features],
-            files={split: follow(path) for split, path in self.files.items()},
-            transcripts=self.transcripts and follow(self.transcripts),
-            video_folder=follow(self.video_folder or self.root),
+            root=present_path(self.root),
+            features=[str(after_move(Path(present_path(path)), run)) for path in self.features],
+            files={split: present_path(path) for split, path in self.files.items()},
+            transcripts=present_path(self.transcripts) if self.transcripts else self.transcripts,
+            video_folder=present_path(self.video_folder or self.root),
         )
 
+    def _find_move(self, run: Path) -> tuple[Path, Path]:
+        """Find the old and the new path of the folder that was moved. They are equal if no move is found."""
+        old_path = Path(self.files["train"])
+        new_path = after_move(old_path, run)
+        if new_path == old_path or not self._holds_training_videos(new_path):
+            return old_path, old_path
+        # What the two paths end in is what lay within the folder that was moved.
+        while old_path != new_path and old_path.name == new_path.name:
+            old_path = old_path.parent
+            new_path = new_path.parent
+        return old_path, new_path
+
     def _holds_training_videos(self, file: Path) -> bool:
+        """Tell whether a file has all the training videos, and so is not just a namesake of the training file."""
+        training_videos = set(self.videos["train"])
         try:
-            return set(self.videos["train"]) <= by_video(read_annotations(file, TableOptions(**self.table))).keys()
+            annotations = read_annotations(file, TableOptions(**self.table))
         except InputError:
             return False
+        return training_videos <= by_video(annotations).keys()
 
 
 def after_move(path: Path, run: Path) -> Path:
-    """An absolute `path` as it is, or if nothing is there, its longest ending that exists in a folder above `run`."""
+    """Find a file or folder that may have been moved along with a run.
+
+    Args:
+        path: Where it was when the run was saved.
+        run: Where the run's folder is at present.
+
+    Returns:
+        The longest ending of `path` that exists in `run` or in a folder above it. If `path` still exists, is relative,
+        or has no such ending, it is returned as it is.
+    """
     if path.exists() or not path.is_absolute():
         return path
-    endings = (Path(*path.parts[first:]) for first in range(1, len(path.parts)))
-    folders = (run.resolve(), *run.resolve().parents)
-    return next((found for ending in endings for folder in folders if (found := folder / ending).exists()), path)
+    run = run.resolve()
+    for first_part in range(1, len(path.parts)):
+        ending = Path(*path.parts[first_part:])
+        for folder in (run, *run.parents):
+            if (folder / ending).exists():
+                return folder / ending
+    return path

@@ -1,4 +1,4 @@
-"""Finding what is wrong with some annotations and their videos, and when that is too much to go on."""
+"""Finding what is wrong with some annotations and their videos, and deciding when that is too much to go on."""
 
 import zlib
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from tqdm import tqdm
@@ -16,25 +17,48 @@ from feature_extraction.files import video_key
 from feature_extraction.folders import Scan
 from feature_extraction.names import bare_name
 from nlvl.data.queries import is_valid_query, validate_query
-from nlvl.data.records import Annotation, by_video
+from nlvl.data.records import Annotation, by_video, first_by_video
 
-# A video with one of these cannot be shown to a network.
-FEATURE_FAULTS = ("missing_features", "unreadable_features", "empty_features", "non_finite_features", "wrong_width")
-FATAL = (*FEATURE_FAULTS, "missing_video", "unreadable_video", "no_duration")
-# With more than this fraction of its rows unusable, or of its durations in conflict, a file was misunderstood.
+# A video with a problem of one of these kinds cannot be shown to a network.
+FATAL_KINDS = (
+    "missing_features",
+    "unreadable_features",
+    "empty_features",
+    "non_finite_features",
+    "wrong_width",
+    "missing_video",
+    "unreadable_video",
+    "no_duration",
+)
+# With more than this fraction of its annotations unusable, or of its durations in conflict, a file was misunderstood.
 MOST_FAULTY = 0.2
 # A typed duration may be rounded, or be the sound's. It conflicts once it is off by both of these.
 DURATION_SLACK_SECONDS = 1.5
 DURATION_SLACK_FRACTION = 0.02
 # Times are typed to a hundredth of a second, and durations measured more finely.
 SPAN_SLACK_SECONDS = 0.005
-# A row count is unexpected once it is off by this many rows plus this fraction.
-ROW_COUNT_SLACK = 3
-ROW_COUNT_SLACK_FRACTION = 0.25
+# A video's number of clips is unexpected once it is off by this many plus this fraction.
+NUM_CLIPS_SLACK = 3
+NUM_CLIPS_SLACK_FRACTION = 0.25
+# A message lists at most this many of the videos that cannot be scored.
+MAX_VIDEOS_LISTED = 50
+# A check that is over sooner than this shows no progress bar.
+PROGRESS_DELAY_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Problem:
+    """Something that is wrong with an annotation or its video. `nlvl check --json` prints these fields.
+
+    Attributes:
+        kind: A fixed word for the kind of problem, such as "reversed_span" or one of `FATAL_KINDS`.
+        file: The annotation file.
+        line: The annotation's line. A problem of a whole video is reported at its first annotation.
+        video: The video's name in the annotation.
+        qid: The annotation's id.
+        message: What is wrong, in words.
+    """
+
     kind: str
     file: str
     line: int
@@ -43,8 +67,18 @@ class Problem:
     message: str
 
     @classmethod
-    def at(cls, row: Annotation, kind: str, message: str) -> "Problem":
-        return cls(kind, row.file, row.line, row.video, row.qid, message)
+    def from_annotation(cls, annotation: Annotation, kind: str, message: str) -> Self:
+        """Make a problem that points at an annotation.
+
+        Args:
+            annotation: Gives the file, line, video and qid.
+            kind: The fixed word for the kind of problem.
+            message: What is wrong, in words.
+
+        Returns:
+            The problem.
+        """
+        return cls(kind, annotation.file, annotation.line, annotation.video, annotation.qid, message)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.qid}: {self.message}"
@@ -52,34 +86,61 @@ class Problem:
 
 @dataclass
 class Inspection:
-    """Annotations, each with the best known duration of its video, and what was learned of those videos."""
+    """Some annotations, and what `inspect` learned of them and their videos.
+
+    Attributes:
+        annotations: All the annotations, each with the best known duration of its video.
+        problems: What is wrong, in the order of the lines.
+        identities: For each video, a text that is equal for two names of one video: the key of its file, or else of
+            its features, or else its name.
+        num_clips: The number of clips of each video that has sound features.
+        unextracted: The names, in the folder of videos, of the videos that are still to be encoded.
+        compared_durations: How many videos have both a typed and a measured duration.
+        dim: The dimension that the features should have, if any were read or it was given.
+        checksum: A CRC-32 of all the features that were read.
+    """
 
     annotations: list[Annotation]
     problems: list[Problem] = field(default_factory=list)
-    # Equal for two names of one video: the key of its file, or else of its features, or else its name.
     identities: dict[str, str] = field(default_factory=dict)
     num_clips: dict[str, int] = field(default_factory=dict)
-    unextracted: set[str] = field(default_factory=set)  # the names, in the folder of videos, of those to encode
-    compared_durations: int = 0  # the videos with both a typed and a measured duration
+    unextracted: set[str] = field(default_factory=set)
+    compared_durations: int = 0
     dim: int | None = None
-    checksum: int = 0  # of the features
+    checksum: int = 0
 
     def of_kind(self, *kinds: str) -> list[Problem]:
+        """Select problems by their kind.
+
+        Args:
+            *kinds: Values of `Problem.kind`.
+
+        Returns:
+            The problems of any of these kinds, in order.
+        """
         return [problem for problem in self.problems if problem.kind in kinds]
 
     def usable(self) -> list[Annotation]:
-        """The rows that can be trained on."""
-        broken = {problem.video for problem in self.of_kind(*FATAL)}
+        """Select the annotations that can be trained on.
+
+        Returns:
+            Those with a valid query, a span within the video, and a video without a fatal problem.
+        """
+        broken_videos = {problem.video for problem in self.of_kind(*FATAL_KINDS)}
         return [
-            row
-            for row in self.annotations
-            if row.video not in broken and row.usable_spans and is_valid_query(row.query)
+            annotation
+            for annotation in self.annotations
+            if annotation.video not in broken_videos and annotation.usable_spans and is_valid_query(annotation.query)
         ]
 
     def require_features(self) -> None:
-        """Stop if any video cannot be scored, since leaving it out would change the result."""
-        if fatal := self.of_kind(*FATAL):
-            videos = join_names((problem.video for problem in fatal), most=50)
+        """Stop if any video cannot be scored, since leaving it out would change the result.
+
+        Raises:
+            InputError: If a video has a fatal problem. The message lists those videos.
+        """
+        if fatal := self.of_kind(*FATAL_KINDS):
+            videos = join_names((problem.video for problem in fatal), MAX_VIDEOS_LISTED)
             first = fatal[0]
             raise InputError(
                 f"{first.file}:{first.line}: {first.message}. {len(fatal)} video(s) cannot be scored: {videos}. "
@@ -87,142 +148,188 @@ class Inspection:
             )
 
     def require_consistent(self) -> None:
-        """Stop if the times in the annotations do not fit the videos."""
+        """Stop if the times in the annotations do not fit the videos.
+
+        Raises:
+            InputError: If too many typed durations conflict with the measured ones, or too many spans lie past the
+                ends of their videos.
+        """
         conflicts = self.of_kind("duration_conflict")
         if len(conflicts) > MOST_FAULTY * self.compared_durations:
             raise InputError(
                 f"{conflicts[0]}. The durations of {len(conflicts)} of {self.compared_durations} videos conflict, so "
                 "the annotations may be for other videos; correct the durations, or leave them out"
             )
-        outside = [row for row in self.annotations if _is_mostly_outside(row)]
+        outside = [annotation for annotation in self.annotations if _is_mostly_outside(annotation)]
         if len(outside) > MOST_FAULTY * len(self.annotations):
             first = outside[0]
+            start, end = first.spans[0]
             raise InputError(
-                f"{first.where}: {first.spans[0][0]:g} to {first.spans[0][1]:g} s runs past the end of {first.video} "
-                f"at {first.duration:g} s, as {len(outside)} of {len(self.annotations)} rows do. Times are in seconds; for "
+                f"{first.where}: {start:g} to {end:g} s runs past the end of {first.video} at {first.duration:g} s, "
+                f"as {len(outside)} of {len(self.annotations)} rows do. Times are in seconds; for "
                 "other units name the columns start_ms and end_ms, or start_frame and end_frame"
             )
 
     def require_mostly_usable(self) -> None:
-        """Stop if so many rows are unusable that the rest are not the data set that was meant."""
-        usable = {row.qid for row in self.usable()}
-        unusable = len(self.annotations) - len(usable)
-        if unusable > MOST_FAULTY * len(self.annotations):
-            first = next(problem for problem in self.problems if problem.qid not in usable)
+        """Stop if so many annotations are unusable that the rest are not the data set that was meant.
+
+        Raises:
+            InputError: If over a fifth are unusable.
+        """
+        usable_qids = {annotation.qid for annotation in self.usable()}
+        num_unusable = len(self.annotations) - len(usable_qids)
+        if num_unusable > MOST_FAULTY * len(self.annotations):
+            first = next(problem for problem in self.problems if problem.qid not in usable_qids)
             raise InputError(
-                f"{first}. {unusable} of {len(self.annotations)} rows are unusable, which is over a fifth; "
+                f"{first}. {num_unusable} of {len(self.annotations)} rows are unusable, which is over a fifth; "
                 "mend or remove them. `nlvl check` gives the cause for each."
             )
 
 
 def inspect(
-    rows: Sequence[Annotation],
+    annotations: Sequence[Annotation],
     features: Features | None = None,
     videos: Scan | None = None,
     *,
     seconds_per_row: float | None = None,
     dim: int | None = None,
 ) -> Inspection:
-    """Check annotations against their videos, a video at a time.
+    """Check annotations against their videos, holding one video's features in memory at a time.
 
-    A video's duration is the measured one, else the annotation's, else its row count times `seconds_per_row`.
+    A video's duration is the measured one, else the annotation's, else its number of clips times `seconds_per_row`.
 
     Args:
-        rows: The annotations.
+        annotations: The annotations of one file.
         features: Their features, as far as there are any yet.
         videos: The files from which the rest are to be extracted.
-        seconds_per_row: The rate of features that do not record it.
-        dim: What the features must have. By default the commonest.
+        seconds_per_row: The length of a clip, for features that do not record it.
+        dim: The dimension that the features must have. By default the commonest.
+
+    Returns:
+        What was found. Problems are listed in it, and not raised.
     """
-    found = Inspection(list(rows), dim=dim)
+    inspection = Inspection(list(annotations), dim=dim)
     if features is not None or videos is not None:
-        _Inspector(found, features, videos, seconds_per_row).run()
-    for video in by_video(rows):
-        found.identities.setdefault(video, name_identity(video))
-    found.problems += [Problem.at(row, *fault) for row in found.annotations for fault in _row_faults(row)]
-    found.problems.sort(key=lambda problem: problem.line)
-    return found
+        _VideoInspector(inspection, features, videos, seconds_per_row).run()
+    for video in by_video(annotations):
+        inspection.identities.setdefault(video, name_identity(video))
+    for annotation in inspection.annotations:
+        for kind, message in _annotation_faults(annotation):
+            inspection.problems.append(Problem.from_annotation(annotation, kind, message))
+    inspection.problems.sort(key=lambda problem: problem.line)
+    return inspection
 
 
 def name_identity(video: str) -> str:
-    """What stands for a video of which nothing but the name is known."""
+    """Make the identity of a video of which nothing but the name is known.
+
+    Args:
+        video: Its name in an annotation.
+
+    Returns:
+        A value for `Inspection.identities`, which is never that of a file or of features.
+    """
     return f"name:{bare_name(video)}"
 
 
 def durations_conflict(typed: float, measured: float) -> bool:
+    """Tell whether two durations are too far apart to be of one video.
+
+    Args:
+        typed: The seconds that the user or an annotation gave.
+        measured: The seconds that the video itself lasts.
+
+    Returns:
+        True if they differ by more than rounding, or a sound track of another length, explains.
+    """
     return abs(typed - measured) > max(DURATION_SLACK_SECONDS, DURATION_SLACK_FRACTION * measured)
 
 
-def _is_mostly_outside(row: Annotation) -> bool:
-    """Whether every span has its middle past the video's end."""
-    return bool(row.spans) and all((start + end) / 2 > (row.duration or np.inf) for start, end in row.spans)
+def _is_mostly_outside(annotation: Annotation) -> bool:
+    """Tell whether every span has its middle past the video's end."""
+    if not annotation.spans or not annotation.duration:
+        return False
+    return all((start + end) / 2 > annotation.duration for start, end in annotation.spans)
 
 
-def _row_faults(row: Annotation) -> Iterator[tuple[str, str]]:
+def _annotation_faults(annotation: Annotation) -> Iterator[tuple[str, str]]:
+    """Give the kind and the message of each problem with an annotation's query and spans."""
     try:
-        validate_query(row.query)
+        validate_query(annotation.query)
     except InputError as error:
         yield "bad_query", str(error)
-    if not row.spans:
+    if not annotation.spans:
         yield "no_span", "the row has no span"
-    for start, end in row.spans:
+    duration = annotation.duration
+    for start, end in annotation.spans:
         if start > end:
             yield "reversed_span", f"starts at {start:g} s, after its end at {end:g} s"
         elif start == end:
             yield "empty_span", f"starts and ends at {start:g} s"
         elif start < 0:
             yield "span_before_start", f"starts at {start:g} s, before the video"
-        elif row.duration and end > row.duration + SPAN_SLACK_SECONDS:
-            yield "span_past_end", f"{start:g} to {end:g} s runs past the video's end at {row.duration:g} s"
+        elif duration and end > duration + SPAN_SLACK_SECONDS:
+            yield "span_past_end", f"{start:g} to {end:g} s runs past the video's end at {duration:g} s"
 
 
-class _Inspector:
-    """Fills an `Inspection` with what the videos and features show."""
+class _VideoInspector:
+    """Fills an `Inspection` with what the video files and the features show."""
 
     def __init__(
-        self, found: Inspection, features: Features | None, videos: Scan | None, seconds_per_row: float | None
+        self, inspection: Inspection, features: Features | None, videos: Scan | None, seconds_per_row: float | None
     ) -> None:
-        self.found = found
+        self.inspection = inspection
         self.features = features
         self.videos = videos
         self.seconds_per_row = seconds_per_row
-        self.firsts = {video: rows[0] for video, rows in by_video(found.annotations).items()}
+        self.first_annotations = first_by_video(inspection.annotations)
+        # The best known duration of each video, in seconds.
         self.durations: dict[str, float] = {}
+        # The (num_clips, dim) of each video whose features are sound.
         self.shapes: dict[str, tuple[int, ...]] = {}
 
     def run(self) -> None:
-        for video in tqdm(self.firsts, "Checking videos", delay=2, leave=False, disable=None):
-            self._inspect(video)
-        self.found.annotations = [
-            row
-            if row.duration == (duration := self.durations.get(row.video, row.duration))
-            else replace(row, duration=duration)
-            for row in self.found.annotations
-        ]
+        """Inspect each video, and then compare the shapes of their features."""
+        progress = tqdm(
+            self.first_annotations, "Checking videos", delay=PROGRESS_DELAY_SECONDS, leave=False, disable=None
+        )
+        for video in progress:
+            self._inspect_video(video)
+        self.inspection.annotations = list(map(self._with_best_duration, self.inspection.annotations))
         if self.shapes:
-            self._compare_shapes()
+            self._check_dims()
+            self._check_num_clips()
 
-    def _note(self, video: str, kind: str, message: object) -> None:
-        self.found.problems.append(Problem.at(self.firsts[video], kind, str(message)))
+    def _report(self, video: str, kind: str, message: str) -> None:
+        self.inspection.problems.append(Problem.from_annotation(self.first_annotations[video], kind, message))
 
-    def _inspect(self, video: str) -> None:
+    def _with_best_duration(self, annotation: Annotation) -> Annotation:
+        duration = self.durations.get(annotation.video, annotation.duration)
+        if duration == annotation.duration:
+            return annotation
+        return replace(annotation, duration=duration)
+
+    def _inspect_video(self, video: str) -> None:
+        """Inspect a video's file if it has one, and otherwise its features."""
         names = self.videos.names.matches(video) if self.videos else []
         if len(names) > 1:
-            self._note(video, "missing_video", f"the video {video} could be {join_names(names)}; name one")
+            self._report(video, "missing_video", f"the video {video} could be {join_names(names)}; name one")
         elif self.videos and names:
             try:
                 self._inspect_file(video, names[0], self.videos.files[names[0]])
             except VideoError as error:
-                self._note(video, "unreadable_video", error)
+                self._report(video, "unreadable_video", str(error))
         elif self.features and (video in self.features or not self.videos):
             try:
                 self._inspect_features(video, self.features)
             except InputError as error:
-                self._note(video, "unreadable_features" if video in self.features else "missing_features", error)
+                kind = "unreadable_features" if video in self.features else "missing_features"
+                self._report(video, kind, str(error))
         elif self.videos:
-            self._note(video, "missing_video", self.videos.absence(video))
+            self._report(video, "missing_video", self.videos.absence(video))
 
     def _inspect_file(self, video: str, name: str, file: Path) -> None:
+        """Inspect the features that were extracted from a file. If they are missing, stale or damaged, measure it."""
         from feature_extraction.video import VideoFile
 
         key = video_key(file)
@@ -231,59 +338,80 @@ class _Inspector:
             # Features that were stored without a file cannot be checked against it.
             if origin is None or origin.key == key:
                 with suppress(DamageError):
-                    return self._inspect_features(video, self.features)
-        self._take_measured(video, VideoFile(file).duration)
-        self.found.identities[video] = key
-        self.found.unextracted.add(name)
-        return None
+                    self._inspect_features(video, self.features)
+                    return
+        self._use_measured_duration(video, VideoFile(file).duration)
+        self.inspection.identities[video] = key
+        self.inspection.unextracted.add(name)
 
     def _inspect_features(self, video: str, features: Features) -> None:
+        """Check a video's feature values, and record its identity, duration and shape."""
         array = features.read(video)
-        self.found.checksum = zlib.crc32(array.data if array.size else b"", self.found.checksum)
-        if not len(array):
-            self._note(video, "empty_features", f"the features of {video} in {features} are empty")
+        if array.size:
+            self.inspection.checksum = zlib.crc32(array.data, self.inspection.checksum)
+        if len(array) == 0:
+            self._report(video, "empty_features", f"the features of {video} in {features} are empty")
             return
-        if not (finite := np.isfinite(array).all(axis=1)).all():
-            self._note(video, "non_finite_features", f"row {finite.argmin()} of {video} in {features} is not finite")
+        is_finite = np.isfinite(array).all(axis=1)
+        if not is_finite.all():
+            first_bad_clip = is_finite.argmin()
+            self._report(video, "non_finite_features", f"row {first_bad_clip} of {video} in {features} is not finite")
             return
         origin = features.origin(video)
-        self.found.identities[video] = origin.key if origin else features_key(array)
+        self.inspection.identities[video] = origin.key if origin else features_key(array)
+
         if measured := features.duration(video):
-            self._take_measured(video, measured)
-        elif duration := self.firsts[video].duration or len(array) * (self.seconds_per_row or 0):
-            self.durations[video] = duration
+            self._use_measured_duration(video, measured)
+        elif typed := self.first_annotations[video].duration:
+            self.durations[video] = typed
+        elif self.seconds_per_row:
+            self.durations[video] = len(array) * self.seconds_per_row
         else:
             message = (
-                f"the length of video {video} is unknown: add a video_duration column, or give the seconds per row"
+                f"the length of video {video} is unknown: add a video_duration column, or give the seconds per row "
+                "(dataset.seconds_per_row=S to train, --seconds-per-row S to check, --trust-features to evaluate)"
             )
-            ways = "dataset.seconds_per_row=S to train, --seconds-per-row S to check, --trust-features to evaluate"
-            self._note(video, "no_duration", f"{message} ({ways})")
+            self._report(video, "no_duration", message)
             return
         self.shapes[video] = array.shape
 
-    def _take_measured(self, video: str, measured: float) -> None:
+    def _use_measured_duration(self, video: str, measured: float) -> None:
+        """Record a measured duration, and report a typed one that conflicts with it."""
         self.durations[video] = measured
-        if typed := self.firsts[video].duration:
-            self.found.compared_durations += 1
+        if typed := self.first_annotations[video].duration:
+            self.inspection.compared_durations += 1
             if durations_conflict(typed, measured):
-                self._note(video, "duration_conflict", f"{video} is said to last {typed:g} s, but lasts {measured:g} s")
+                message = f"{video} is said to last {typed:g} s, but lasts {measured:g} s"
+                self._report(video, "duration_conflict", message)
 
-    def _compare_shapes(self) -> None:
-        found = self.found
-        found.dim = found.dim or Counter(width for _, width in self.shapes.values()).most_common(1)[0][0]
-        for video, (count, width) in self.shapes.items():
-            if width == found.dim:
-                found.num_clips[video] = count
+    def _check_dims(self) -> None:
+        """Report the features of another dimension than the expected one, and record the others' numbers of clips."""
+        if not self.inspection.dim:
+            dim_counts = Counter(dim for _, dim in self.shapes.values())
+            self.inspection.dim, _ = dim_counts.most_common(1)[0]
+        for video, (num_clips, dim) in self.shapes.items():
+            if dim == self.inspection.dim:
+                self.inspection.num_clips[video] = num_clips
             else:
-                message = f"the features of {video} in {self.features} are {width} wide, not {found.dim}"
-                self._note(video, "wrong_width", message)
-        # Some releases give every video the same number of rows, whatever its length.
-        if not self.seconds_per_row and len({count for count, _ in self.shapes.values()}) == 1:
-            return
-        rates = [self.durations[video] / count for video, (count, _) in self.shapes.items()]
-        rate = self.seconds_per_row or float(np.median(rates))
-        for video, count in found.num_clips.items():
-            expected = self.durations[video] / rate
-            if abs(count - expected) > ROW_COUNT_SLACK + ROW_COUNT_SLACK_FRACTION * expected:
-                message = f"{video} has {count} rows for {self.durations[video]:g} s; a row per {rate:.3g} s gives"
-                self._note(video, "row_count", f"{message} {expected:.0f}")
+                message = f"the features of {video} in {self.features} are {dim} wide, not {self.inspection.dim}"
+                self._report(video, "wrong_width", message)
+
+    def _check_num_clips(self) -> None:
+        """Report the videos that have far more or fewer clips than their duration gives."""
+        seconds_per_clip = self.seconds_per_row
+        if not seconds_per_clip:
+            # Some releases give every video the same number of clips, whatever its length.
+            if len({num_clips for num_clips, _ in self.shapes.values()}) == 1:
+                return
+            clip_lengths = [self.durations[video] / num_clips for video, (num_clips, _) in self.shapes.items()]
+            seconds_per_clip = float(np.median(clip_lengths))
+
+        for video, num_clips in self.inspection.num_clips.items():
+            duration = self.durations[video]
+            expected = duration / seconds_per_clip
+            if abs(num_clips - expected) > NUM_CLIPS_SLACK + NUM_CLIPS_SLACK_FRACTION * expected:
+                message = (
+                    f"{video} has {num_clips} rows for {duration:g} s; "
+                    f"a row per {seconds_per_clip:.3g} s gives {expected:.0f}"
+                )
+                self._report(video, "row_count", message)

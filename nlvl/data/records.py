@@ -1,23 +1,41 @@
-"""The one record that every annotation format becomes."""
+"""The record that every annotation format is read into."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+# A start and an end, in seconds.
 Span = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
-    """A sentence and the spans, in seconds and as written, where it happens in a video."""
+    """A query, and the spans of a video where it happens.
 
-    qid: str
-    video: str
-    query: str
-    spans: tuple[Span, ...]
+    Attributes:
+        qid: The query's id, unique in its file. If a reader leaves it empty, `read_annotations` makes one such as
+            "video#0".
+        video: The video's name or id. A reader must give it.
+        query: The sentence.
+        spans: The (start, end) pairs in seconds, as written: they may be reversed or lie outside the video. A query
+            that is still to be answered has none.
+        duration: The length of the whole video in seconds, if it is known.
+        file: The annotation file. Messages name it, and a run reads it again to be evaluated. A reader may leave it
+            empty, and `read_annotations` fills it in.
+        line: The line of that file, counted from 1, or 0 if it is unknown.
+        qid_is_number: Whether the file gave the qid as a number, as JSON can.
+
+    >>> Annotation(video="a", query="a door opens", spans=((1.0, 4.5),), duration=4.0).usable_spans
+    [(1.0, 4.0)]
+    """
+
+    qid: str = ""
+    video: str = ""
+    query: str = ""
+    spans: tuple[Span, ...] = ()
     duration: float | None = None
     file: str = ""
     line: int = 0
-    qid_is_number: bool = False  # in the JSON file that it came from
+    qid_is_number: bool = False
 
     @property
     def json_qid(self) -> str | int:
@@ -26,6 +44,7 @@ class Annotation:
 
     @property
     def where(self) -> str:
+        """The file and line, as "train.csv:12", to begin a message with."""
         return f"{self.file}:{self.line}"
 
     @property
@@ -35,8 +54,28 @@ class Annotation:
         return [(start, end) for start, end in clipped if start < end]
 
 
-def by_video(rows: Iterable[Annotation]) -> dict[str, list[Annotation]]:
+def by_video(annotations: Iterable[Annotation]) -> dict[str, list[Annotation]]:
+    """Group annotations by their video.
+
+    Args:
+        annotations: Annotations of any videos, in any order.
+
+    Returns:
+        Each video's annotations. Both the videos and their annotations keep the order in which they came.
+    """
     groups: dict[str, list[Annotation]] = {}
-    for row in rows:
-        groups.setdefault(row.video, []).append(row)
+    for annotation in annotations:
+        groups.setdefault(annotation.video, []).append(annotation)
     return groups
+
+
+def first_by_video(annotations: Iterable[Annotation]) -> dict[str, Annotation]:
+    """Find each video's first annotation, which is where a message about the video points.
+
+    Args:
+        annotations: Annotations of any videos, in the order of their file.
+
+    Returns:
+        The first annotation of each video, in that order.
+    """
+    return {video: group[0] for video, group in by_video(annotations).items()}
