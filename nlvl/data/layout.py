@@ -1,150 +1,258 @@
-"""Which column of a table holds which field of an annotation. Where the names leave doubt, the user is asked."""
+"""Deciding which column of a table holds which field of an annotation. Where in doubt, the user is asked."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 
 from feature_extraction.errors import InputError, join_names
-from nlvl.data.columns import TIME_FIELDS, Column, candidates, how_to_name, plain
-from nlvl.data.tables import Table
+from nlvl.data.columns import (
+    TIME_FIELDS,
+    Candidates,
+    Column,
+    find_candidates,
+    how_to_name,
+    missing_annotation_fields,
+    normalize_name,
+)
+from nlvl.data.tables import Header, Table
 from nlvl.data.times import Unit
 
+# A message lists at most this many of a file's columns.
 MAX_COLUMNS_LISTED = 60
-# Plain names of columns that are about the labelling, and so are neither the query nor the end.
+# The fields for which two equally good columns are an error. Of several columns of frame rates, the first is taken.
+_UNIQUE_FIELDS = ("qid", "video", "query", "start", "end", "length", "duration", "windows")
+# Normalized names of columns that are about the labelling, and so are neither the query nor the end.
 _BOOKKEEPING = re.compile(r"|unnamed\d*|index|row|no|notes?|comments?|annotator|split|subset|confidence|score")
 _ABOUT_A_VIDEO = re.compile(r"vid|file|path|clip|media|movie|film|recording|source|url|youtube")
 # In the exports of behaviour-coding tools, "Description" is about the whole observation.
-_BEHAVIOR = ("behavior", "behaviour")
-_AS_SECONDS = (None, Unit.SECONDS, Unit.CLOCK)
+_BEHAVIOR_NAMES = ("behavior", "behaviour")
+# The units of columns that need no conversion to seconds.
+_UNITS_OF_SECONDS = (None, Unit.SECONDS, Unit.CLOCK)
 _LIKE_A_TIME = re.compile(r"(\d[\d:;., ]*+[a-z]{0,7}+ ?)+")
+_A_MINUTE_OR_MORE = re.compile(r"0*[1-9]\d*")
+_UNDER_SIXTY = re.compile(r"[0-5]?\d([.,]\d+)?")
 
 
-def ask_for(table: Table, cause: str, *fields: str) -> InputError:
-    """An error that lists the file's columns, and says how to name the right ones for `fields`."""
-    if not any(table.header.names):
-        return InputError(f"{table.where}: {cause}")
-    names = join_names((f"{name!r:.60}" for name in table.header.names if name), MAX_COLUMNS_LISTED)
-    return InputError(f"{table.where}: {cause}. The columns are {names}. Name the right ones {how_to_name(*fields)}")
-
-
-def require_named(table: Table, named: Mapping[str, str]) -> None:
-    found = candidates(table.header.names, named)
-    for field, name in named.items():
-        if field not in found:
-            raise ask_for(table, f"there is no column {name!r} to take the {field} from", field)
-
-
-def in_doubt(names: Sequence[str], named: Mapping[str, str]) -> list[str]:
-    """The fields that the header has a candidate for, but one that cannot be trusted."""
-    found = candidates(names, named)
-    labels = found.get("label", [])
-    if "query" in named:
-        return []
-    if "query" in found:
-        is_description = plain(found["query"][0].name) == "description"
-        return ["query"] if is_description and any(plain(label.name) in _BEHAVIOR for label in labels) else []
-    # A label is the query only where nothing else could be.
-    return ["query"] if len(labels) > 1 or (labels and _unknown_places(names, found)) else []
-
-
-def choose_columns(table: Table, named: Mapping[str, str]) -> dict[str, Column]:
-    """The column for each field that the table has.
+def ask_for_columns(table: Table, cause: str, *fields: str) -> str:
+    """Word an error message that lists a file's columns, and says how to name the right ones.
 
     Args:
-        named: the user's column for some fields.
+        table: The table whose header is at fault.
+        cause: What is wrong, as a sentence without its full stop.
+        *fields: The fields whose columns the user should name.
+
+    Returns:
+        The whole message, beginning with the file and the line.
+    """
+    names = [f"{name!r:.60}" for name in table.header.names if name]
+    if not names:
+        return f"{table.where}: {cause}"
+    listed = join_names(names, MAX_COLUMNS_LISTED)
+    return f"{table.where}: {cause}. The columns are {listed}. Name the right ones {how_to_name(*fields)}"
+
+
+def require_header(table: Table, user_names: Mapping[str, str]) -> None:
+    """Stop unless a header has a candidate for all that an annotation needs.
+
+    Args:
+        table: The table. Its rows are not looked at, so they need not have been read.
+        user_names: The user's column for some fields.
+
+    Raises:
+        InputError: If there is no column for the video, the start, the end or the query.
+    """
+    missing = missing_annotation_fields(table.header.names, user_names)
+    if not missing:
+        return
+    candidates = find_candidates(table.header.names, user_names)
+    if any(table.header.names):
+        _require_user_columns(table, candidates, user_names)
+    cause = f"not a known annotation format; as a table, its header lacks {', '.join(missing)}"
+    if _is_query_ambiguous(table.header, candidates, user_names):
+        cause += ", and more than one column could be the query"
+        missing.append("query")
+    raise InputError(ask_for_columns(table, cause, *missing))
+
+
+def choose_columns(table: Table, user_names: Mapping[str, str]) -> dict[str, Column]:
+    """Choose the column for each field that a table has.
+
+    Args:
+        table: The table. Where the names leave doubt, its cells are looked at.
+        user_names: The user's column for some fields.
 
     Returns:
         Columns for any of qid, video, query, start, end, windows and fps; `duration`, which may be the video's
         or the moment's; and `length`, the moment's, in place of an end.
+
+    Raises:
+        InputError: If a column that the user named is missing, or a field or a unit is in doubt.
     """
-    require_named(table, named)
-    if in_doubt(table.header.names, named):
-        raise ask_for(table, "more than one column could be the query", "query")
-    found = candidates(table.header.names, named)
-    unknown = _unknown_places(table.header.names, found)
-    if "query" not in found and "label" in found:
-        found["query"] = found["label"]
-        if (labels := table.values(found["label"][0].place)) and all(label.isdecimal() for label in labels):
-            raise ask_for(table, f"{found['label'][0].name!r} holds numbers, where a query is words", "query")
-    if "video" not in found and (videos := _videos_by_path_or_id(table, found, unknown)):
-        found["video"] = videos
-    if "start" in found and "end" not in found and "duration" in found:
-        if "duration" not in named and any(_holds_times(table, place) for place in unknown):
-            raise ask_for(table, "name the end, or else the duration if it is the moment's length", "end")
-        found["length"] = found.pop("duration")
-    _drop_durations_in_other_units(found, named)
-    if "video_duration" in found and not ("duration" in named and "duration" in found):
-        found["duration"] = found["video_duration"]
-    wanted = ("qid", "video", "query", "start", "end", "length", "duration", "windows")
-    columns = table.best({field: found[field] for field in wanted if field in found})
-    _require_clear_units(table, columns, found)
-    return columns | ({"fps": found["fps"][0]} if "fps" in found else {})
+    candidates = find_candidates(table.header.names, user_names)
+    _require_user_columns(table, candidates, user_names)
+    if _is_query_ambiguous(table.header, candidates, user_names):
+        raise InputError(ask_for_columns(table, "more than one column could be the query", "query"))
+    unrecognized = _unrecognized_positions(table.header, candidates)
+
+    _use_label_as_query(table, candidates)
+    _use_path_or_id_as_video(table, candidates, unrecognized)
+    _use_duration_as_length(table, candidates, user_names, unrecognized)
+    _drop_durations_in_other_units(candidates, user_names)
+    has_user_duration = "duration" in user_names and "duration" in candidates
+    if "video_duration" in candidates and not has_user_duration:
+        candidates["duration"] = candidates["video_duration"]
+
+    columns = table.best_columns({field: candidates[field] for field in _UNIQUE_FIELDS if field in candidates})
+    _require_clear_units(table, columns)
+    _require_unsplit_times(table, columns, candidates)
+    if "fps" in candidates:
+        columns["fps"] = candidates["fps"][0]
+    return columns
 
 
-def _unknown_places(names: Sequence[str], found: Mapping[str, Sequence[Column]]) -> list[int]:
-    known = {column.place for columns in found.values() for column in columns}
-    return [place for place, name in enumerate(names) if place not in known and not _BOOKKEEPING.fullmatch(plain(name))]
+def _require_user_columns(table: Table, candidates: Candidates, user_names: Mapping[str, str]) -> None:
+    """Stop if the header lacks a column that the user named."""
+    for field, name in user_names.items():
+        if field not in candidates:
+            raise InputError(ask_for_columns(table, f"there is no column {name!r} to take the {field} from", field))
 
 
-def _drop_durations_in_other_units(found: dict[str, list[Column]], named: Mapping[str, str]) -> None:
-    """A column such as "Length (min)" beside times in seconds is a rough aside, and no duration to clip spans to."""
-    start_units = [column.unit for column in found.get("start", [])[:1]]
-    for field in ("duration", "video_duration"):
-        if field in found and field not in named:
-            found[field] = [column for column in found[field] if column.unit in (*_AS_SECONDS, *start_units)]
-            if not found[field]:
-                del found[field]
+def _is_query_ambiguous(header: Header, candidates: Candidates, user_names: Mapping[str, str]) -> bool:
+    """Tell whether the header has a candidate for the query, but one that cannot be trusted."""
+    if "query" in user_names:
+        return False
+    labels = candidates.get("label", [])
+    if "query" in candidates:
+        is_description = normalize_name(candidates["query"][0].name) == "description"
+        has_behavior = any(normalize_name(label.name) in _BEHAVIOR_NAMES for label in labels)
+        return is_description and has_behavior
+    # A label is the query only where nothing else could be.
+    if len(labels) == 1:
+        return bool(_unrecognized_positions(header, candidates))
+    return len(labels) > 1
 
 
-def _holds_times(table: Table, place: int) -> bool:
-    return any(_LIKE_A_TIME.fullmatch(value) for value in table.values(place))
+def _unrecognized_positions(header: Header, candidates: Candidates) -> list[int]:
+    """Find the columns that are neither a candidate for any field nor bookkeeping."""
+    recognized: set[int] = set()
+    for columns in candidates.values():
+        recognized.update(column.position for column in columns)
+    return [
+        position
+        for position, name in enumerate(header.names)
+        if position not in recognized and not _BOOKKEEPING.fullmatch(normalize_name(name))
+    ]
 
 
-def _videos_by_path_or_id(table: Table, found: Mapping[str, list[Column]], unknown: Sequence[int]) -> list[Column]:
-    """The candidates for the video where no column is plainly it. An `id` may be the video's or the row's."""
-    if "id" not in found:
-        return found.get("path", [])
-    ids = table.values(found["id"][0].place)
-    if "path" in found:
-        paths = table.values(found["path"][0].place)
-        return found["id"] if len(ids) == len(paths) and all(map(_names_file, ids, paths)) else found["path"]
-    if len(set(ids)) == len(ids) and all(name.isdecimal() for name in ids):
-        countings = ({str(number) for number in range(first, first + len(ids))} for first in (0, 1))
-        counts_rows = len(ids) > 1 and set(ids) in countings
-        if counts_rows or any(_ABOUT_A_VIDEO.search(plain(table.header.names[place])) for place in unknown):
-            raise ask_for(table, f"{found['id'][0].name!r} seems to number the rows, not to name videos", "video")
-    return found["id"]
+def _use_label_as_query(table: Table, candidates: Candidates) -> None:
+    """If no column is plainly the query, take the label for it, unless the labels are class numbers."""
+    if "query" in candidates or "label" not in candidates:
+        return
+    column = candidates["label"][0]
+    labels = table.values(column.position)
+    if labels and all(label.isdecimal() for label in labels):
+        raise InputError(ask_for_columns(table, f"{column.name!r} holds numbers, where a query is words", "query"))
+    candidates["query"] = candidates["label"]
 
 
-def _names_file(name: str, path: str) -> bool:
-    """Whether an id is a file's name or part of it, as abc is of v_abc.mp4. A row's number could be so by chance."""
+def _use_path_or_id_as_video(table: Table, candidates: Candidates, unrecognized: Sequence[int]) -> None:
+    """If no column is plainly the video, take the path or the id for it. An id may be the video's or the row's."""
+    if "video" in candidates:
+        return
+    if "id" in candidates and "path" in candidates:
+        ids = table.values(candidates["id"][0].position)
+        paths = table.values(candidates["path"][0].position)
+        ids_name_files = len(ids) == len(paths) and all(map(_names_file, ids, paths))
+        candidates["video"] = candidates["id"] if ids_name_files else candidates["path"]
+    elif "id" in candidates:
+        column = candidates["id"][0]
+        if _seems_to_number_rows(table, column, unrecognized):
+            cause = f"{column.name!r} seems to number the rows, not to name videos"
+            raise InputError(ask_for_columns(table, cause, "video"))
+        candidates["video"] = candidates["id"]
+    elif "path" in candidates:
+        candidates["video"] = candidates["path"]
+
+
+def _names_file(video_id: str, path: str) -> bool:
+    """Tell whether an id is a file's name or part of it, as abc is of v_abc.mp4."""
     file = PureWindowsPath(path)  # which parts at either slash
-    return name == file.stem or (name in file.name and not name.isdecimal())
+    # A row's number could be part of the name by chance.
+    return video_id == file.stem or (video_id in file.name and not video_id.isdecimal())
 
 
-def _require_clear_units(table: Table, columns: Mapping[str, Column], found: Mapping[str, Sequence[Column]]) -> None:
-    times = [column for field, column in columns.items() if field in (*TIME_FIELDS, "length")]
-    other_unit = next((column for column in times if column.unit not in _AS_SECONDS), None)
-    no_unit = next((column for column in times if column.unit is None), None)
-    if other_unit and no_unit:
+def _seems_to_number_rows(table: Table, column: Column, unrecognized: Sequence[int]) -> bool:
+    """Tell whether ids are distinct numbers that count from 0 or 1, or stand beside a column about videos."""
+    ids = table.values(column.position)
+    distinct_ids = set(ids)
+    if len(distinct_ids) < len(ids) or not all(row_id.isdecimal() for row_id in ids):
+        return False
+    from_zero = {str(number) for number in range(len(ids))}
+    from_one = {str(number + 1) for number in range(len(ids))}
+    if len(ids) > 1 and distinct_ids in (from_zero, from_one):
+        return True
+    other_names = [normalize_name(table.header.names[position]) for position in unrecognized]
+    return any(_ABOUT_A_VIDEO.search(name) for name in other_names)
+
+
+def _use_duration_as_length(
+    table: Table, candidates: Candidates, user_names: Mapping[str, str], unrecognized: Sequence[int]
+) -> None:
+    """With a start and no end, take the duration for the moment's length, unless another column could be the end."""
+    if "start" not in candidates or "end" in candidates or "duration" not in candidates:
+        return
+    if "duration" not in user_names and any(_holds_times(table, position) for position in unrecognized):
         raise InputError(
-            f"{table.where}: {other_unit.name!r} is not in seconds, and {no_unit.name!r} has no unit; "
+            ask_for_columns(table, "name the end, or else the duration if it is the moment's length", "end")
+        )
+    candidates["length"] = candidates.pop("duration")
+
+
+def _holds_times(table: Table, position: int) -> bool:
+    return any(_LIKE_A_TIME.fullmatch(value) for value in table.values(position))
+
+
+def _drop_durations_in_other_units(candidates: Candidates, user_names: Mapping[str, str]) -> None:
+    """Ignore a column such as "Length (min)" beside times in seconds: it is too rough to clip spans to."""
+    usable_units: list[Unit | None] = list(_UNITS_OF_SECONDS)
+    if "start" in candidates:
+        usable_units.append(candidates["start"][0].unit)
+    for field in ("duration", "video_duration"):
+        if field in candidates and field not in user_names:
+            candidates[field] = [column for column in candidates[field] if column.unit in usable_units]
+            if not candidates[field]:
+                del candidates[field]
+
+
+def _require_clear_units(table: Table, columns: Mapping[str, Column]) -> None:
+    """Stop if one column of times is not in seconds, and another does not say what it is in."""
+    times = [column for field, column in columns.items() if field in (*TIME_FIELDS, "length")]
+    in_other_units = [column for column in times if column.unit not in _UNITS_OF_SECONDS]
+    without_unit = [column for column in times if column.unit is None]
+    if in_other_units and without_unit:
+        raise InputError(
+            f"{table.where}: {in_other_units[0].name!r} is not in seconds, and {without_unit[0].name!r} has no unit; "
             "put one in its name, such as (s), (ms) or (frames)"
         )
+
+
+def _require_unsplit_times(table: Table, columns: Mapping[str, Column], candidates: Candidates) -> None:
+    """Stop if the start or the end has its minutes in one column and its seconds in another."""
     for field in ("start", "end"):
-        minutes = next((column for column in found.get(field, []) if column.unit is Unit.MINUTES), None)
-        if minutes and columns[field].unit is Unit.SECONDS and _is_split_time(table, minutes, columns[field]):
+        in_minutes = [column for column in candidates.get(field, []) if column.unit is Unit.MINUTES]
+        if in_minutes and columns[field].unit is Unit.SECONDS and _is_split_time(table, in_minutes[0], columns[field]):
             raise InputError(
-                f"{table.where}: the {field} is split over {minutes.name!r} and {columns[field].name!r}; "
+                f"{table.where}: the {field} is split over {in_minutes[0].name!r} and {columns[field].name!r}; "
                 "join them in one column, as in 1:05"
             )
 
 
 def _is_split_time(table: Table, minutes: Column, seconds: Column) -> bool:
-    """Whether some row has a minute or more in one column and less than a minute in the other."""
-    return any(
-        re.fullmatch(r"0*[1-9]\d*", str(cells[minutes.place]))
-        and re.fullmatch(r"[0-5]?\d([.,]\d+)?", str(cells[seconds.place]))
-        for _, cells in table.rows
-        if max(minutes.place, seconds.place) < len(cells)
-    )
+    """Tell whether some row has a minute or more in one column and less than a minute in the other."""
+    for _, cells in table.rows:
+        if max(minutes.position, seconds.position) >= len(cells):
+            continue
+        has_minutes = _A_MINUTE_OR_MORE.fullmatch(str(cells[minutes.position]))
+        if has_minutes and _UNDER_SIXTY.fullmatch(str(cells[seconds.position])):
+            return True
+    return False

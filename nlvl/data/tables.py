@@ -1,37 +1,55 @@
-"""CSV and TSV files as spreadsheets save them."""
+"""Reading and writing CSV and TSV files, as spreadsheets save them."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from feature_extraction.errors import InputError
-from nlvl.data.columns import Column, TableOptions, candidates
+from nlvl.data.columns import Candidates, Column, TableOptions, find_candidates, missing_fields
 
 __all__ = ["Header", "Table", "TableOptions", "find_header", "read_fields", "read_table", "table_text"]
 
+# A title and notes may come before the header, which is looked for in this many lines.
 HEADER_WITHIN_LINES = 30
+# Only this much of a line is tried as a header, since a file of another kind may be one long line.
 MAX_HEADER_CHARACTERS = 10_000
 SEPARATORS = ",;\t|"
 # A spreadsheet takes text that starts with one of these for a formula, unless an apostrophe comes first.
-_FORMULA = "=+-@\t\r"
-_GUARDED = tuple(f"'{start}" for start in _FORMULA)
+_FORMULA_STARTS = tuple("=+-@\t\r")
+_ESCAPED_FORMULA_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
 _QUOTED = re.compile(r'\s*"((?:[^"]|"")*)"\s*')
 
 # Given the cells of a line, the fields that it would lack as a header.
-Lacking = Callable[[Sequence[str]], Collection[str]]
+MissingFields = Callable[[Sequence[str]], Collection[str]]
 
 
 class Header(NamedTuple):
+    """The line of a table that names its columns.
+
+    Attributes:
+        line: Its number, from 1.
+        names: Its cells.
+        separator: What parts the cells in a text file. It is empty for a workbook or JSON.
+    """
+
     line: int
     names: list[str]
     separator: str = ""
 
 
 class Table(NamedTuple):
-    """Rows under a header, each with its line number. A row may have fewer cells than the header."""
+    """Rows under a header.
+
+    Attributes:
+        path: The file, for messages.
+        header: The names of the columns.
+        rows: Each row's line number and cells. A row may have fewer cells than the header. Cells are text, but for
+            the values of JSON rows.
+    """
 
     path: Path
     header: Header
@@ -39,54 +57,119 @@ class Table(NamedTuple):
 
     @property
     def where(self) -> str:
+        """The file and the header's line, to begin a message with."""
         return f"{self.path}:{self.header.line}"
 
-    def values(self, place: int) -> list[str]:
-        """The filled cells of one column, as text."""
-        return [str(cells[place]) for _, cells in self.rows if place < len(cells) and cells[place] not in (None, "")]
+    def values(self, position: int) -> list[str]:
+        """Collect one column.
 
-    def best(self, found: Mapping[str, Sequence[Column]]) -> dict[str, Column]:
-        """The first of each field's candidates, unless the second is just as good."""
-        for field, (first, *others) in found.items():
-            if others and others[0].rank == first.rank:
+        Args:
+            position: The column's index in the header.
+
+        Returns:
+            Its cells that are not empty, as text.
+        """
+        return [
+            str(cells[position])
+            for _, cells in self.rows
+            if position < len(cells) and cells[position] not in (None, "")
+        ]
+
+    def best_columns(self, candidates: Candidates) -> dict[str, Column]:
+        """Choose one column for each field.
+
+        Args:
+            candidates: Each field's candidates, the best first.
+
+        Returns:
+            The first candidate of each field.
+
+        Raises:
+            InputError: If a field's second candidate is just as good as its first.
+        """
+        for field, columns in candidates.items():
+            if len(columns) > 1 and columns[1].rank == columns[0].rank:
                 raise InputError(f"{self.where}: more than one column is named {field}")
-        return {field: columns[0] for field, columns in found.items()}
+        return {field: columns[0] for field, columns in candidates.items()}
 
 
-def clean(cell: str) -> str:
+def clean_cell(cell: str) -> str:
+    """Remove from a cell what is not part of its value.
+
+    Args:
+        cell: The cell as it was saved.
+
+    Returns:
+        Its text, without white space at its ends or the apostrophe that kept it from being a formula.
+    """
     text = cell.strip()
-    return text[1:] if text.startswith(_GUARDED) else text
+    return text[1:] if text.startswith(_ESCAPED_FORMULA_STARTS) else text
 
 
-def likeliest_header(lines: Iterable[Header], lacking: Lacking) -> Header:
-    """The first of the lines that lacks no field, or else the widest of those that lack fewest."""
+def likeliest_header(headers: Iterable[Header], missing: MissingFields) -> Header:
+    """Choose among the lines that could be a table's header.
+
+    Args:
+        headers: The lines, in order.
+        missing: Tells which of the needed fields a line lacks.
+
+    Returns:
+        The first line that lacks no field, or else the widest of those that lack fewest. If there are no lines, a
+        header without names.
+    """
     incomplete = []
-    for header in lines:
-        if not (absent := lacking(header.names)):
+    for header in headers:
+        num_missing = len(missing(header.names))
+        if num_missing == 0:
             return header
-        incomplete.append((len(absent), -sum(1 for name in header.names if name), header.line, header))
-    return min(incomplete)[-1] if incomplete else Header(1, [])
+        num_names = sum(1 for name in header.names if name)
+        incomplete.append((num_missing, -num_names, header))
+    if not incomplete:
+        return Header(1, [])
+    # Headers compare by their line first, so a tie goes to the earliest.
+    _, _, closest = min(incomplete)
+    return closest
 
 
-def find_header(text: str, lacking: Lacking) -> Header:
-    """The line of a text that is most like a header, with its separator. It may still lack fields."""
+def find_header(text: str, missing: MissingFields) -> Header:
+    """Find the line of a text that is most like a header, and its separator.
 
-    def split(line: str, separator: str) -> list[str]:
-        reader = csv.reader([line[:MAX_HEADER_CHARACTERS]], delimiter=separator, skipinitialspace=True)
-        return [clean(cell) for cell in next(reader)]
+    Args:
+        text: The whole file.
+        missing: Tells which of the needed fields a line lacks.
 
-    lines = text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
-    readings = (
-        Header(number, split(line, separator), separator)
-        for number, line in enumerate(lines, 1)
-        for separator in SEPARATORS
-        if separator in line
-    )
-    return likeliest_header(readings, lacking)
+    Returns:
+        The likeliest header. It may still lack fields.
+    """
+    return likeliest_header(_possible_headers(text), missing)
+
+
+def _possible_headers(text: str) -> Iterator[Header]:
+    """Split each of the first lines at each separator that it holds."""
+    first_lines = text.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
+    for number, line in enumerate(first_lines, 1):
+        for separator in SEPARATORS:
+            if separator in line:
+                reader = csv.reader([line[:MAX_HEADER_CHARACTERS]], delimiter=separator, skipinitialspace=True)
+                names = [clean_cell(cell) for cell in next(reader)]
+                yield Header(number, names, separator)
 
 
 def read_table(text: str, path: Path, header: Header) -> Table:
-    """The rows under the header. Empty rows and repeats of the header are skipped."""
+    """Read the rows under a header. Empty rows and repeats of the header are skipped.
+
+    Args:
+        text: The whole file.
+        path: The file, for messages.
+        header: What `find_header` found.
+
+    Returns:
+        The table. Its header is read again in full, so the names differ from those given if a quoted name goes on
+        in the next line.
+
+    Raises:
+        InputError: If the quoting is broken, or a row has more cells than the header.
+    """
     records = _records(text, path, header)
     _, names = next(records)
     rows = []
@@ -100,53 +183,67 @@ def read_table(text: str, path: Path, header: Header) -> Table:
     return Table(path, header._replace(names=names), rows)
 
 
-def read_fields(text: str, path: Path, known: Mapping[str, Sequence[str]]) -> list[tuple[int, dict[str, str]]] | None:
-    """Each row as {field: cell}, with its line number, or None if no header has all the fields.
+def read_fields(
+    text: str, path: Path, accepted_names: Mapping[str, Sequence[str]]
+) -> list[tuple[int, dict[str, str]]] | None:
+    """Read some fields of a table of something other than annotations.
 
     Args:
-        known: each field's accepted names.
+        text: The whole file.
+        path: The file, for messages.
+        accepted_names: The fields that are needed, each with its normalized names.
+
+    Returns:
+        Each row's line number and its cells by field, or None if no header has all the fields.
     """
-
-    def lacking(names: Sequence[str]) -> set[str]:
-        return known.keys() - candidates(names, {}, known).keys()
-
-    header = find_header(text, lacking)
-    if lacking(header.names):
+    missing = partial(missing_fields, accepted_names=accepted_names)
+    header = find_header(text, missing)
+    if missing(header.names):
         return None
     table = read_table(text, path, header)
-    columns = table.best(candidates(table.header.names, {}, known))
-    return [(line, by_field(cells, columns)) for line, cells in table.rows]
+    columns = table.best_columns(find_candidates(table.header.names, {}, accepted_names))
+    return [(line, cells_by_field(cells, columns)) for line, cells in table.rows]
 
 
-def by_field(cells: Sequence[Any], columns: Mapping[str, Column]) -> dict[str, Any]:
-    return {field: cells[column.place] for field, column in columns.items() if column.place < len(cells)}
+def cells_by_field(cells: Sequence[Any], columns: Mapping[str, Column]) -> dict[str, Any]:
+    """Pick each field's cell from a row.
+
+    Args:
+        cells: The row.
+        columns: The column of each field.
+
+    Returns:
+        The cells by field, without the fields that the row is too short for.
+    """
+    num_cells = len(cells)
+    return {field: cells[column.position] for field, column in columns.items() if column.position < num_cells}
 
 
 def _records(text: str, path: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each record from the header on, with its first line's number."""
+    """Split the text from the header on into records, and give each with the number of its first line."""
     lines = text.split("\n")
-    at = header.line - 1
-    while at < len(lines):
+    index = header.line - 1
+    while index < len(lines):
         try:
-            cells, num_lines = _record_at(lines, at, header.separator)
+            cells, num_lines = _record_at(lines, index, header.separator)
         except csv.Error as error:
             if header.separator != "\t":
                 raise InputError(
-                    f'{path}:{at + 1}: broken quoting ({error}); write a " inside a quoted cell as ""'
+                    f'{path}:{index + 1}: broken quoting ({error}); write a " inside a quoted cell as ""'
                 ) from error
             # Most programs write TSV with no quoting, so a quotation mark that does not enclose its cell is text.
-            cells = [_unquoted(cell) for cell in lines[at].split("\t")]
+            cells = [_unquoted(cell) for cell in lines[index].split("\t")]
             num_lines = 1
-        yield at + 1, [clean(cell) for cell in cells]
-        at += num_lines
+        yield index + 1, [clean_cell(cell) for cell in cells]
+        index += num_lines
 
 
-def _record_at(lines: Sequence[str], at: int, separator: str) -> tuple[list[str], int]:
-    """The record that starts at a line, and how many lines it takes."""
-    if '"' not in lines[at]:
-        return lines[at].split(separator), 1
-    onward = (lines[index] + "\n" for index in range(at, len(lines)))
-    reader = csv.reader(onward, delimiter=separator, skipinitialspace=True, strict=True)
+def _record_at(lines: Sequence[str], first: int, separator: str) -> tuple[list[str], int]:
+    """Split the record that starts at the line of index `first`, and count the lines that it takes."""
+    if '"' not in lines[first]:
+        return lines[first].split(separator), 1
+    remaining_lines = (lines[index] + "\n" for index in range(first, len(lines)))
+    reader = csv.reader(remaining_lines, delimiter=separator, skipinitialspace=True, strict=True)
     cells = next(reader)
     if separator == "\t" and any("\n" in cell and cell.count("\t") > 1 for cell in cells):
         raise csv.Error("a quotation takes in the rows after it")
@@ -159,15 +256,25 @@ def _unquoted(cell: str) -> str:
 
 
 def table_text(rows: Iterable[Iterable[object]]) -> str:
-    """CSV in which text stays text.
+    r"""Write CSV in which a spreadsheet takes no text for a formula.
+
+    Args:
+        rows: The cells of each row, the header first.
+
+    Returns:
+        The text of the file.
 
     >>> table_text([["=1+1", -2]])
-    "'=1+1,-2\\n"
+    "'=1+1,-2\n"
     """
     text = io.StringIO()
-    guarded = (
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple(_FORMULA)) else cell for cell in row]
-        for row in rows
-    )
-    csv.writer(text, lineterminator="\n").writerows(guarded)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow([_escape_formula(cell) for cell in row])
     return text.getvalue()
+
+
+def _escape_formula(cell: object) -> object:
+    if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
