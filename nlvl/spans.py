@@ -1,78 +1,136 @@
-"""Pure functions on spans: arrays whose last axis is (start, end)."""
+"""IoU, non-maximum suppression and other pure functions on spans.
+
+A span is an array whose last axis is (start, end). Any unit will do, unless a function names one.
+"""
 
 import numpy as np
 
+# The smallest length to divide by, so that empty spans give 0 instead of NaN.
+_EPSILON = 1e-12
+
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Intersection over union, broadcast over the leading axes. An empty or reversed span overlaps nothing.
+    """Compute the temporal intersection over union. An empty or reversed span overlaps nothing.
+
+    Args:
+        a: Spans of shape (..., 2).
+        b: Spans of shape (..., 2), whose leading axes broadcast against those of `a`.
+
+    Returns:
+        The IoU of each pair, from 0 to 1, in the broadcast shape of the leading axes.
 
     >>> float(iou(np.array([0.0, 4.0]), np.array([2.0, 8.0])))
     0.25
     """
-    covered = np.maximum(a[..., 1], b[..., 1]) - np.minimum(a[..., 0], b[..., 0])
-    return _intersection(a, b) / np.maximum(covered, 1e-12)
+    # From the first start to the last end. That is the union wherever the intersection is not zero.
+    extent = np.maximum(a[..., 1], b[..., 1]) - np.minimum(a[..., 0], b[..., 0])
+    return _intersection(a, b) / np.maximum(extent, _EPSILON)
 
 
 def containment(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The fraction of the shorter span that lies in the other, broadcast over the leading axes.
+    """Compute the fraction of the shorter of two spans that lies inside the other.
+
+    Args:
+        a: Spans of shape (..., 2).
+        b: Spans of shape (..., 2), whose leading axes broadcast against those of `a`.
+
+    Returns:
+        The fraction for each pair, in the broadcast shape of the leading axes.
 
     >>> float(containment(np.array([0.0, 40.0]), np.array([2.0, 3.0])))
     1.0
     """
-    return _intersection(a, b) / np.maximum(np.minimum(a[..., 1] - a[..., 0], b[..., 1] - b[..., 0]), 1e-12)
+    shorter_length = np.minimum(a[..., 1] - a[..., 0], b[..., 1] - b[..., 0])
+    return _intersection(a, b) / np.maximum(shorter_length, _EPSILON)
 
 
 def _intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.maximum(np.minimum(a[..., 1], b[..., 1]) - np.maximum(a[..., 0], b[..., 0]), 0)
+    start = np.maximum(a[..., 0], b[..., 0])
+    end = np.minimum(a[..., 1], b[..., 1])
+    return np.maximum(end - start, 0)
 
 
 def disjoint(spans: np.ndarray) -> np.ndarray:
-    """Spans (n, 2), best first, each cut back to its longest part that no better one covers. That may be empty.
+    """Trim each ranked span to its longest part that no better span covers.
+
+    Args:
+        spans: Shape (num_spans, 2), best first.
+
+    Returns:
+        The trimmed spans, in the same shape and order. One that is wholly covered becomes empty, at its start.
 
     >>> disjoint(np.array([[4.0, 8.0], [7.0, 12.0], [5.0, 6.0]])).tolist()
     [[4.0, 8.0], [8.0, 12.0], [5.0, 5.0]]
     """
-    kept: list[tuple[float, float]] = []
+    trimmed: list[tuple[float, float]] = []
     for start, end in spans.tolist():
-        inside = sorted((first, last) for first, last in kept if max(first, start) < min(last, end))
-        gaps = zip([start, *(last for _, last in inside)], [*(first for first, _ in inside), end])
-        first, last = max(gaps, key=lambda gap: gap[1] - gap[0])
-        kept.append((first, last) if first < last else (start, start))
-    return np.array(kept).reshape(-1, 2)
+        trimmed.append(_longest_uncovered_part(start, end, trimmed))
+    return np.array(trimmed).reshape(-1, 2)
+
+
+def _longest_uncovered_part(start: float, end: float, covered: list[tuple[float, float]]) -> tuple[float, float]:
+    """The longest gap that the disjoint spans in `covered` leave between `start` and `end`."""
+    gaps = []
+    gap_start = start
+    for other_start, other_end in sorted(covered):
+        if max(other_start, start) < min(other_end, end):
+            gaps.append((gap_start, other_start))
+            gap_start = other_end
+    gaps.append((gap_start, end))
+
+    gap_start, gap_end = max(gaps, key=lambda gap: gap[1] - gap[0])
+    return (gap_start, gap_end) if gap_start < gap_end else (start, start)
 
 
 def nms(
-    spans: np.ndarray, scores: np.ndarray, keep: int, threshold: float = 0.5, most_contained: float | None = None
+    spans: np.ndarray, scores: np.ndarray, keep: int, threshold: float = 0.5, max_containment: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Greedy non-maximum suppression for many queries at once.
+    """Run greedy non-maximum suppression for many queries at once.
 
-    Takes spans (queries, candidates, 2) and scores (queries, candidates). Returns at most `keep` of each per query,
-    best first, no two with an IoU above `threshold` or a `containment` above `most_contained`. A score of -inf marks
-    an unused place, going in and coming out.
+    Args:
+        spans: Shape (num_queries, num_candidates, 2).
+        scores: Shape (num_queries, num_candidates). A score of -inf marks padding.
+        keep: The largest number of spans to return for a query.
+        threshold: A span is suppressed if its IoU with a better one is above this.
+        max_containment: If given, a span is also suppressed if its `containment` with a better one is above this.
+
+    Returns:
+        The spans (num_queries, k, 2) and their scores (num_queries, k), best first, where k is the lesser of `keep`
+        and num_candidates. Where fewer than k survive, the rest is padding with a score of -inf.
     """
     queries = np.arange(len(spans))
-    left = scores.copy()
-    kept_spans, kept_scores = [], []
+    remaining_scores = scores.copy()
+    top_spans = []
+    top_scores = []
     for _ in range(min(keep, scores.shape[1])):
-        best = left.argmax(axis=1)
-        kept_spans.append(spans[queries, best])
-        kept_scores.append(left[queries, best])
-        left[iou(spans, kept_spans[-1][:, None]) > threshold] = -np.inf
-        if most_contained is not None:
-            left[containment(spans, kept_spans[-1][:, None]) > most_contained] = -np.inf
-        left[queries, best] = -np.inf
-    return np.stack(kept_spans, axis=1), np.stack(kept_scores, axis=1)
+        best = remaining_scores.argmax(axis=1)
+        best_spans = spans[queries, best]
+        top_spans.append(best_spans)
+        top_scores.append(remaining_scores[queries, best])
+
+        remaining_scores[queries, best] = -np.inf
+        remaining_scores[iou(spans, best_spans[:, None]) > threshold] = -np.inf
+        if max_containment is not None:
+            remaining_scores[containment(spans, best_spans[:, None]) > max_containment] = -np.inf
+    return np.stack(top_spans, axis=1), np.stack(top_scores, axis=1)
 
 
-def snap(spans: np.ndarray, rows: int) -> np.ndarray:
-    """For each (n, 2) span of fractional rows, the span of whole rows that has the highest IoU with it.
+def snap(spans: np.ndarray, num_clips: int) -> np.ndarray:
+    """Replace each span by the span of whole clips that has the highest IoU with it.
 
-    Each boundary of the best span is one of the two row edges next to it, so there are four to compare.
+    Args:
+        spans: Shape (num_spans, 2), in fractional clip positions.
+        num_clips: The length of the video, which no result goes beyond.
 
-    >>> snap(np.array([[0.9, 3.2], [2.4, 2.5]]), rows=8).tolist()
+    Returns:
+        Spans of shape (num_spans, 2), whose boundaries are whole numbers, as floats.
+
+    >>> snap(np.array([[0.9, 3.2], [2.4, 2.5]]), num_clips=8).tolist()
     [[1.0, 3.0], [2.0, 3.0]]
     """
-    starts = (np.floor(spans[:, :1]) + np.array([0, 0, 1, 1])).clip(0, rows - 1)
-    ends = (np.ceil(spans[:, 1:]) - np.array([1, 0, 1, 0])).clip(1, rows)
-    options = np.stack([starts, ends], axis=-1)
-    return options[np.arange(len(spans)), iou(options, spans[:, None]).argmax(axis=1)]
+    # Each boundary of the best span is one of the two clip edges next to it, so there are four candidates.
+    starts = (np.floor(spans[:, :1]) + np.array([0, 0, 1, 1])).clip(0, num_clips - 1)
+    ends = (np.ceil(spans[:, 1:]) - np.array([1, 0, 1, 0])).clip(1, num_clips)
+    candidates = np.stack([starts, ends], axis=-1)
+    best = iou(candidates, spans[:, None]).argmax(axis=1)
+    return candidates[np.arange(len(spans)), best]

@@ -1,40 +1,90 @@
-"""Turning a network's evidence into a probability that the sentence happens, and choosing when to say no."""
+"""Platt scaling of a network's logits into the probability that a sentence happens, and the "no match" threshold."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-# Aiming above 90% leaves room for new videos to be harder than the validation ones.
-TRUE_QUERIES_KEPT = 0.95
+# The recall of true queries that the threshold aims for. Above 90%, since new videos may be harder than validation's.
+TARGET_RECALL = 0.95
+# Iterations of the logistic regression.
+FIT_STEPS = 500
+# A positive slope keeps the ranking of moments, even if the network has learned nothing.
+MIN_SLOPE = 1e-3
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """score = sigmoid(slope * evidence + bias). A moment scoring under `threshold` is no match."""
+    """The map `score = sigmoid(slope * logits + bias)`, with its threshold. The fields are saved with a model.
+
+    Attributes:
+        slope: The factor on the logits.
+        bias: What is added after that.
+        threshold: A moment whose calibrated score is under this is no match.
+    """
 
     slope: float = 1.0
     bias: float = 0.0
     threshold: float = 0.0
 
-    def __call__(self, evidence: np.ndarray) -> np.ndarray:
-        return np.exp(-np.logaddexp(0.0, -(self.slope * evidence.astype(np.float64) + self.bias)))
+    def __call__(self, logits: np.ndarray) -> np.ndarray:
+        """Turn logits into probabilities.
+
+        Args:
+            logits: A network's uncalibrated scores, of any shape.
+
+        Returns:
+            Probabilities of the same shape, in float64.
+
+        >>> Calibration(slope=2.0, bias=-4.0)(np.array([2.0, -np.inf])).tolist()
+        [0.5, 0.0]
+        """
+        scaled = self.slope * logits.astype(np.float64) + self.bias
+        # The sigmoid, in a form that cannot overflow.
+        return np.exp(-np.logaddexp(0.0, -scaled))
 
 
 def fit_calibration(present: np.ndarray, absent: np.ndarray) -> Calibration:
-    """Platt scaling at even odds, on the best moment's evidence for sentences that do and do not happen."""
-    sizes = [len(present), len(absent)]
-    inputs = np.stack([np.concatenate([present, absent]), np.ones(sum(sizes))], axis=1)
-    # Platt's softened targets keep the fit finite when the two groups do not overlap.
-    targets = np.repeat([(sizes[0] + 1) / (sizes[0] + 2), 1 / (sizes[1] + 2)], sizes)
-    weights = np.repeat([1 / size for size in sizes], sizes)
-    # A logistic curve's slope is at most 1/4, so steps with this fixed curvature never overshoot.
-    step = np.linalg.pinv((inputs.T * weights) @ inputs / 4)
-    fitted = np.zeros(2)
-    for _ in range(500):
-        fitted -= step @ inputs.T @ (weights * (Calibration(*fitted)(inputs[:, 0]) - targets))
-    # A positive slope keeps the ranking of moments, even if the network has learned nothing.
-    slope, bias = max(float(fitted[0]), 1e-3), float(fitted[1])
-    # Below the k-th lowest of n true queries falls a share k / (n + 1) of new ones.
-    dropped = int((1 - TRUE_QUERIES_KEPT) * (len(present) + 1))
-    lowest = np.sort(present)[dropped - 1] if dropped else min(present.min(), np.median(absent))
-    return Calibration(slope, bias, float(Calibration(slope, bias)(np.array(lowest))))
+    """Fit Platt scaling at even prior odds, and choose the threshold that reaches `TARGET_RECALL`.
+
+    Args:
+        present: The logit of the best moment for each sentence that happens in its video, of shape (num_present,).
+        absent: The same for sentences that do not happen, of shape (num_absent,).
+
+    Returns:
+        The calibration. Its slope is positive.
+    """
+    slope, bias = _fit_platt_scaling(present, absent)
+    slope = max(slope, MIN_SLOPE)
+    threshold = Calibration(slope, bias)(_threshold_logit(present, absent))
+    return Calibration(slope, bias, float(threshold))
+
+
+def _fit_platt_scaling(present: np.ndarray, absent: np.ndarray) -> tuple[float, float]:
+    """The slope and bias of a logistic regression in which both classes weigh the same."""
+    num_present = len(present)
+    num_absent = len(absent)
+    class_sizes = [num_present, num_absent]
+    logits = np.concatenate([present, absent])
+    inputs = np.stack([logits, np.ones(len(logits))], axis=1)
+    # Platt's softened targets keep the fit finite when the two classes do not overlap.
+    targets = np.repeat([(num_present + 1) / (num_present + 2), 1 / (num_absent + 2)], class_sizes)
+    weights = np.repeat([1 / num_present, 1 / num_absent], class_sizes)
+
+    # Newton's method with a fixed bound on the Hessian. The sigmoid's slope is at most 1/4, so no step overshoots.
+    inverse_hessian = np.linalg.pinv((inputs.T * weights) @ inputs / 4)
+    parameters = np.zeros(2)
+    for _ in range(FIT_STEPS):
+        probs = Calibration(*parameters)(logits)
+        parameters -= inverse_hessian @ inputs.T @ (weights * (probs - targets))
+    slope, bias = parameters.tolist()
+    return slope, bias
+
+
+def _threshold_logit(present: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """The lowest logit that still counts as a match, as an array with no axes."""
+    # A fraction k / (n + 1) of new true queries falls below the k-th lowest of n known ones.
+    rank = int((1 - TARGET_RECALL) * (len(present) + 1))
+    if rank == 0:
+        # There are too few true queries for that quantile, so all of them pass.
+        return np.array(min(present.min(), np.median(absent)))
+    return np.array(np.sort(present)[rank - 1])

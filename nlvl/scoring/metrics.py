@@ -1,4 +1,4 @@
-"""Recall, mean IoU and mean average precision, in percent, with intervals from a bootstrap over videos."""
+"""Recall, mean IoU and mean average precision, in percent, with confidence intervals from a bootstrap over videos."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,15 +11,37 @@ from nlvl.data.records import Annotation
 from nlvl.scoring.predictions import Predictions
 from nlvl.spans import iou
 
+# Recall is reported among the first k moments, for each of these k and each of these IoU thresholds.
+RECALL_RANKS = (1, 5)
 RECALL_THRESHOLDS = (0.3, 0.5, 0.7)
+# QVHighlights' mAP is the mean over IoU thresholds from 0.5 to 0.95, and counts a query's first ten moments.
 AP_THRESHOLDS = np.arange(50, 100, 5) / 100
 MOMENTS_SCORED = 10
+# The thresholds whose mAP is also reported by itself.
+REPORTED_AP_THRESHOLDS = (0.5, 0.75)
+
+# Draws for the bootstrap and for the permutation test. The seed is fixed, so that the same input scores the same.
 RESAMPLES = 1000
+RESAMPLING_SEED = 0
+# The ends of a 95% confidence interval.
+INTERVAL_PERCENTILES = (2.5, 97.5)
+# In the permutation test, sums that differ by less than this differ only by rounding.
+TIE_TOLERANCE = 1e-9
+
+# The metrics whose names are not printed in capitals.
+_SPELLINGS = {"miou": "mIoU", "map": "mAP", "cider": "CIDEr", "precision": "precision", "recall": "recall"}
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Means over all `total` rows. The rows outside `scored` had no answer or no usable span, and count as zero."""
+    """The metrics of one system on one set of annotations.
+
+    Attributes:
+        values: Each metric over all `total` items, times 100.
+        intervals: The 95% confidence interval of each metric. Empty if none was asked for.
+        scored: How many items had both an answer and a usable span. The others count as zero.
+        total: The number of items: annotations, or for step boundaries videos.
+    """
 
     values: dict[str, float]
     intervals: dict[str, tuple[float, float]]
@@ -27,101 +49,225 @@ class Scores:
     total: int
 
     def to_json(self) -> dict[str, Any]:
+        """Return the scores as the object that `--json` prints, with the intervals under `ci95`."""
         return {**self.values, "scored": self.scored, "total": self.total, "ci95": self.intervals}
 
 
-def score(rows: Sequence[Annotation], predictions: Predictions, *, intervals: bool = True) -> Scores:
-    scored = sum(bool(predictions.get(row.qid) and row.usable_spans) for row in rows)
-    return summarize(per_query(rows, predictions), [row.video for row in rows], scored, intervals)
+def score(annotations: Sequence[Annotation], predictions: Predictions, *, intervals: bool = True) -> Scores:
+    """Score predicted moments against the annotations.
 
+    Args:
+        annotations: The queries and their true spans.
+        predictions: The ranked moments for each qid. A query with none scores zero.
+        intervals: Whether to bootstrap confidence intervals too.
 
-def summarize(figures: dict[str, np.ndarray], videos: Sequence[str], scored: int, intervals: bool) -> Scores:
-    means = {name: float(values.mean()) for name, values in figures.items()}
-    return Scores(means, bootstrap(figures, videos) if intervals else {}, scored, len(videos))
-
-
-def per_query(rows: Sequence[Annotation], predictions: Predictions) -> dict[str, np.ndarray]:
-    """Each metric for each row. Recall and IoU take the moments in their order, against the best-matching truth."""
-    truths = [row.usable_spans for row in rows]
-    counts = np.array([len(spans) for spans in truths])
-    moments = np.zeros((len(rows), MOMENTS_SCORED, 3))
-    moments[..., 2] = -np.inf
-    answers = [predictions.get(row.qid, ())[:MOMENTS_SCORED] for row in rows]
-    given = np.arange(MOMENTS_SCORED) < np.array([len(answer) for answer in answers])[:, None]
-    moments[given] = np.fromiter(chain.from_iterable(chain.from_iterable(answers)), float).reshape(-1, 3)
-    best, precision = np.zeros((len(rows), MOMENTS_SCORED)), np.zeros((len(rows), len(AP_THRESHOLDS)))
-    for count in np.unique(counts[counts > 0]):
-        group = np.flatnonzero(counts == count)
-        overlaps = iou(moments[group, :, None, :2], np.array([truths[index] for index in group])[:, None])
-        best[group] = overlaps.max(axis=2)
-        by_score = np.argsort(-moments[group, :, 2], axis=1, kind="stable")
-        precision[group] = average_precision(np.take_along_axis(overlaps, by_score[..., None], axis=1))
-    figures = {f"r{k}@{t}": best[:, :k].max(axis=1) >= t for k in (1, 5) for t in RECALL_THRESHOLDS}
-    figures |= {"miou": best[:, 0], "map": precision.mean(axis=1)}
-    figures |= {"map@0.5": precision[:, 0], "map@0.75": precision[:, 5]}
-    return {name: 100.0 * values for name, values in figures.items()}
-
-
-def average_precision(overlaps: np.ndarray) -> np.ndarray:
-    """Interpolated AP (queries, thresholds), from the IoU (queries, moments best first, truths).
-
-    A moment is a hit if it claims a truth that no earlier moment has claimed.
+    Returns:
+        The mean of each metric of `per_query`.
     """
-    queries, moments, truths = overlaps.shape
-    claimed = np.zeros((queries, len(AP_THRESHOLDS), truths), bool)
-    hits = np.zeros((queries, len(AP_THRESHOLDS), moments), bool)
-    for rank in range(moments):
-        free = np.where(claimed, -1.0, overlaps[:, None, rank])
-        hits[..., rank] = free.max(axis=2) >= AP_THRESHOLDS
-        claimed |= hits[..., rank, None] & (np.arange(truths) == free.argmax(axis=2)[..., None])
-    precision = hits.cumsum(axis=2) / np.arange(1, moments + 1)
-    envelope = np.maximum.accumulate(precision[..., ::-1], axis=2)[..., ::-1]
-    return (envelope * hits).sum(axis=2) / truths
+    num_scored = sum(1 for annotation in annotations if predictions.get(annotation.qid) and annotation.usable_spans)
+    videos = [annotation.video for annotation in annotations]
+    return summarize(per_query(annotations, predictions), videos, num_scored, intervals)
 
 
-def resampled(figures: Iterable[np.ndarray], videos: Sequence[str]) -> np.ndarray:
-    """(RESAMPLES, figures): their sums. Whole videos are drawn, since a video's queries succeed and fail together."""
-    _, video_of = np.unique(videos, return_inverse=True)
-    totals = np.stack([np.bincount(video_of, values) for values in figures], axis=1)
-    rng, count = np.random.default_rng(0), len(totals)
-    return np.stack([np.bincount(rng.integers(count, size=count), minlength=count) @ totals for _ in range(RESAMPLES)])
+def summarize(per_item: dict[str, np.ndarray], videos: Sequence[str], scored: int, intervals: bool) -> Scores:
+    """Average metrics over the items that they were computed for.
+
+    Args:
+        per_item: For each metric, its values, of shape (num_items,).
+        videos: The video of each item.
+        scored: How many of the items could be scored.
+        intervals: Whether to bootstrap confidence intervals too.
+
+    Returns:
+        The means, and their intervals if asked for.
+    """
+    means = {name: float(values.mean()) for name, values in per_item.items()}
+    confidence_intervals = bootstrap_intervals(per_item, videos) if intervals else {}
+    return Scores(means, confidence_intervals, scored, total=len(videos))
 
 
-def bootstrap(figures: dict[str, np.ndarray], videos: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """95% intervals of each mean."""
-    sums = resampled([*figures.values(), np.ones(len(videos))], videos)
-    low, high = np.percentile(sums[:, :-1] / sums[:, -1:], [2.5, 97.5], axis=0).tolist()
-    return dict(zip(figures, zip(low, high)))
+def per_query(annotations: Sequence[Annotation], predictions: Predictions) -> dict[str, np.ndarray]:
+    """Compute each metric for each query.
+
+    Recall and IoU take the moments in the order given, each against the true span that it matches best. Average
+    precision takes them in order of score.
+
+    Args:
+        annotations: The queries and their true spans.
+        predictions: The ranked moments for each qid. Only the first `MOMENTS_SCORED` count.
+
+    Returns:
+        Percentages of shape (num_queries,), under `r1@t`, `r5@t`, `miou`, `map`, `map@0.5` and `map@0.75`.
+    """
+    best_ious, precisions = _ious_and_precisions(annotations, predictions)
+    metrics = {}
+    for rank in RECALL_RANKS:
+        for threshold in RECALL_THRESHOLDS:
+            metrics[f"r{rank}@{threshold}"] = best_ious[:, :rank].max(axis=1) >= threshold
+    metrics["miou"] = best_ious[:, 0]
+    metrics["map"] = precisions.mean(axis=1)
+    for threshold in REPORTED_AP_THRESHOLDS:
+        metrics[f"map@{threshold}"] = precisions[:, AP_THRESHOLDS.tolist().index(threshold)]
+    return {name: 100.0 * values for name, values in metrics.items()}
+
+
+def _ious_and_precisions(annotations: Sequence[Annotation], predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """Each moment's best IoU (num_queries, MOMENTS_SCORED), and each query's AP (num_queries, num_thresholds)."""
+    spans, scores = _padded_moments(annotations, predictions)
+    truths = [annotation.usable_spans for annotation in annotations]
+    truth_counts = np.array([len(true_spans) for true_spans in truths])
+
+    best_ious = np.zeros((len(annotations), MOMENTS_SCORED))
+    precisions = np.zeros((len(annotations), len(AP_THRESHOLDS)))
+    # Queries with the same number of true spans are scored together, as one array.
+    for num_truths in np.unique(truth_counts[truth_counts > 0]):
+        group = np.flatnonzero(truth_counts == num_truths)
+        group_truths = np.array([truths[index] for index in group])
+        ious = iou(spans[group, :, None], group_truths[:, None])  # (group size, MOMENTS_SCORED, num_truths)
+        best_ious[group] = ious.max(axis=2)
+        by_score = np.argsort(-scores[group], axis=1, kind="stable")
+        precisions[group] = average_precision(np.take_along_axis(ious, by_score[..., None], axis=1))
+    return best_ious, precisions
+
+
+def _padded_moments(annotations: Sequence[Annotation], predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """The spans (num_queries, MOMENTS_SCORED, 2) and their scores, padded with empty spans that score -inf."""
+    answers = [predictions.get(annotation.qid, ())[:MOMENTS_SCORED] for annotation in annotations]
+    answer_lengths = np.array([len(answer) for answer in answers])
+    is_given = np.arange(MOMENTS_SCORED) < answer_lengths[:, None]
+
+    moments = np.zeros((len(annotations), MOMENTS_SCORED, 3))
+    moments[..., 2] = -np.inf
+    # Reading a flat stream of numbers is much faster than converting a list of tuples.
+    numbers = chain.from_iterable(chain.from_iterable(answers))
+    moments[is_given] = np.fromiter(numbers, float).reshape(-1, 3)
+    return moments[..., :2], moments[..., 2]
+
+
+def average_precision(ious: np.ndarray) -> np.ndarray:
+    """Compute interpolated average precision at each of `AP_THRESHOLDS`.
+
+    A moment is a hit if it reaches the threshold with a true span that no earlier moment has claimed.
+
+    Args:
+        ious: Shape (num_queries, num_moments, num_truths), with the moments best first.
+
+    Returns:
+        Values from 0 to 1, of shape (num_queries, num_thresholds).
+    """
+    num_queries, num_moments, num_truths = ious.shape
+    claimed = np.zeros((num_queries, len(AP_THRESHOLDS), num_truths), bool)
+    hits = np.zeros((num_queries, len(AP_THRESHOLDS), num_moments), bool)
+    for rank in range(num_moments):
+        unclaimed_ious = np.where(claimed, -1.0, ious[:, None, rank])
+        hits[..., rank] = unclaimed_ious.max(axis=2) >= AP_THRESHOLDS
+        is_best_truth = np.arange(num_truths) == unclaimed_ious.argmax(axis=2)[..., None]
+        claimed |= hits[..., rank, None] & is_best_truth
+
+    precision = hits.cumsum(axis=2) / np.arange(1, num_moments + 1)
+    # Interpolation gives each rank the highest precision at that rank or any later one.
+    interpolated = np.maximum.accumulate(precision[..., ::-1], axis=2)[..., ::-1]
+    return (interpolated * hits).sum(axis=2) / num_truths
+
+
+def _sum_by_video(columns: Iterable[np.ndarray], videos: Sequence[str]) -> np.ndarray:
+    """Each column's total in each video, of shape (num_videos, num_columns)."""
+    _, video_indices = np.unique(videos, return_inverse=True)
+    return np.stack([np.bincount(video_indices, weights=column) for column in columns], axis=1)
+
+
+def bootstrap_sums(columns: Iterable[np.ndarray], videos: Sequence[str]) -> np.ndarray:
+    """Sum values over bootstrap resamples of whole videos, since a video's queries succeed and fail together.
+
+    Args:
+        columns: Arrays of shape (num_items,).
+        videos: The video of each item.
+
+    Returns:
+        The sum of each column in each resample, of shape (RESAMPLES, num_columns).
+    """
+    video_totals = _sum_by_video(columns, videos)
+    num_videos = len(video_totals)
+    rng = np.random.default_rng(RESAMPLING_SEED)
+    sums = []
+    for _ in range(RESAMPLES):
+        times_drawn = np.bincount(rng.integers(num_videos, size=num_videos), minlength=num_videos)
+        sums.append(times_drawn @ video_totals)
+    return np.stack(sums)
+
+
+def bootstrap_intervals(per_item: dict[str, np.ndarray], videos: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """Estimate 95% confidence intervals of means, by a percentile bootstrap over videos.
+
+    Args:
+        per_item: For each metric, its values, of shape (num_items,).
+        videos: The video of each item.
+
+    Returns:
+        For each metric, the lower and upper end of the interval of its mean.
+    """
+    # Resamples differ in their number of items, which a last column of ones counts.
+    sums = bootstrap_sums([*per_item.values(), np.ones(len(videos))], videos)
+    means = sums[:, :-1] / sums[:, -1:]
+    lows, highs = np.percentile(means, INTERVAL_PERCENTILES, axis=0).tolist()
+    return dict(zip(per_item, zip(lows, highs)))
 
 
 def paired_test(differences: np.ndarray, videos: Sequence[str]) -> dict[str, Any]:
-    """The mean difference between two systems on the same queries, its interval, and a two-sided p-value.
+    """Compare two systems on the same queries, by a paired permutation test over videos.
 
-    The p-value is how often a difference as large arises when each video's sign is flipped at random.
+    Args:
+        differences: One system's metric minus the other's, of shape (num_queries,).
+        videos: The video of each query.
+
+    Returns:
+        The mean `difference`, its bootstrap interval `ci95`, and the two-sided p-value `p`: how often a difference as
+        large arises when each video's sign is flipped at random.
     """
-    totals = np.bincount(np.unique(videos, return_inverse=True)[1], differences)
-    rng = np.random.default_rng(0)
-    as_large = sum(abs(rng.choice([-1, 1], len(totals)) @ totals) >= abs(totals.sum()) - 1e-9 for _ in range(RESAMPLES))
-    interval = bootstrap({"": differences}, videos)[""]
-    return {"difference": float(differences.mean()), "ci95": interval, "p": float(as_large + 1) / (RESAMPLES + 1)}
+    video_totals = _sum_by_video([differences], videos)[:, 0]
+    observed = abs(video_totals.sum())
+    rng = np.random.default_rng(RESAMPLING_SEED)
+    num_as_large = 0
+    for _ in range(RESAMPLES):
+        signs = rng.choice([-1, 1], len(video_totals))
+        if abs(signs @ video_totals) >= observed - TIE_TOLERANCE:
+            num_as_large += 1
+    # The observed signs count as one more draw, so the p-value is never zero.
+    p_value = (num_as_large + 1) / (RESAMPLES + 1)
+    interval = bootstrap_intervals({"difference": differences}, videos)["difference"]
+    return {"difference": float(differences.mean()), "ci95": interval, "p": p_value}
 
 
 def metric_label(name: str) -> str:
-    """
+    """Spell a metric as the papers do.
+
+    Args:
+        name: Its key in `Scores.values`.
+
+    Returns:
+        The label to print.
+
     >>> [metric_label(name) for name in ("r1@0.5", "miou", "map@0.5", "cider", "recall")]
     ['R1@0.5', 'mIoU', 'mAP@0.5', 'CIDEr', 'recall']
     """
-    kind, at, rest = name.partition("@")
-    spellings = {"miou": "mIoU", "map": "mAP", "cider": "CIDEr", "precision": "precision", "recall": "recall"}
-    return spellings.get(kind, kind.upper()) + at + rest
+    metric, separator, threshold = name.partition("@")
+    return _SPELLINGS.get(metric, metric.upper()) + separator + threshold
 
 
 def auroc(positives: np.ndarray, negatives: np.ndarray) -> float:
-    """The chance that a positive outscores a negative, ties counting half.
+    """Compute the area under the ROC curve.
+
+    Args:
+        positives: The scores of the examples that should score high, of shape (num_positives,).
+        negatives: The scores of the others, of shape (num_negatives,).
+
+    Returns:
+        The probability that a positive outscores a negative, with ties counting half.
 
     >>> auroc(np.array([2.0, 3.0]), np.array([1.0, 2.0]))
     0.875
     """
-    ordered = np.sort(negatives)
-    below = np.searchsorted(ordered, positives, "left") + np.searchsorted(ordered, positives, "right")
-    return float(below.mean() / 2 / len(ordered))
+    sorted_negatives = np.sort(negatives)
+    num_below = np.searchsorted(sorted_negatives, positives, "left")
+    num_below_or_tied = np.searchsorted(sorted_negatives, positives, "right")
+    return float((num_below + num_below_or_tied).mean() / 2 / len(negatives))
