@@ -11,20 +11,21 @@ span = st.tuples(st.floats(0, 0.98), st.floats(0.01, 1)).map(lambda s: (s[0], s[
 
 
 @given(span, st.integers(1, 40))
-def test_snap_finds_the_best_of_all_row_pairs(share, rows):
-    truth = np.array([share]) * rows
-    every = np.array(list(combinations(range(rows + 1), 2)), float)
-    assert iou(snap(truth, rows), truth)[0] == pytest.approx(iou(every, truth).max())
+def test_snap_finds_the_best_of_all_clip_pairs(relative_span, num_clips):
+    truth = np.array([relative_span]) * num_clips
+    every = np.array(list(combinations(range(num_clips + 1), 2)), float)
+    assert iou(snap(truth, num_clips), truth)[0] == pytest.approx(iou(every, truth).max())
 
 
 @given(st.lists(span, min_size=1, max_size=12))
 def test_nms_matches_the_plain_loop(spans):
-    spans, expected = np.array(spans), []
-    for one in spans:
-        if all(iou(one, np.array(kept)) <= 0.5 for kept in expected):
-            expected.append(one.tolist())
-    found, scores = nms(spans[None, ::-1], np.arange(len(spans), dtype=float)[None], keep=5)
-    assert found[np.isfinite(scores)].tolist() == expected[:5]
+    spans = np.array(spans)
+    expected = []
+    for candidate in spans:
+        if all(iou(candidate, np.array(better)) <= 0.5 for better in expected):
+            expected.append(candidate.tolist())
+    survivors, scores = nms(spans[None, ::-1], np.arange(len(spans), dtype=float)[None], keep=5)
+    assert survivors[np.isfinite(scores)].tolist() == expected[:5]
 
 
 def test_reversed_and_empty_spans_overlap_nothing():
