@@ -1,13 +1,27 @@
-"""A moment as a captioner sees it."""
+"""Resampling a moment's features to the fixed length that a captioner reads."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 
-def sample_span(rows: Tensor, span: np.ndarray, frames: int) -> Tensor:
-    """(frames, width): the mean row of each equal part of `span`, which is in row positions."""
-    edges = np.linspace(span[0], span[1], frames + 1)
-    firsts = np.floor(edges[:-1]).clip(0, len(rows) - 1).astype(int)
-    ends = np.maximum(np.rint(edges[1:]).clip(0, len(rows)).astype(int), firsts + 1)
-    return torch.stack([rows[first:end].mean(dim=0) for first, end in zip(firsts.tolist(), ends.tolist())])
+def sample_span(features: Tensor, span: np.ndarray, num_frames: int) -> Tensor:
+    """Cut a span into equal parts, and average the features of each. Every part takes at least one clip.
+
+    Args:
+        features: The whole video's, of shape (num_clips, dim).
+        span: The start and end, in fractional clip positions.
+        num_frames: The number of parts.
+
+    Returns:
+        Features of shape (num_frames, dim).
+
+    >>> sample_span(torch.arange(6.0)[:, None], np.array([2.0, 6.0]), 2).tolist()
+    [[2.5], [4.5]]
+    """
+    num_clips = len(features)
+    edges = np.linspace(span[0], span[1], num_frames + 1)
+    starts = np.floor(edges[:-1]).clip(0, num_clips - 1).astype(int)
+    ends = np.rint(edges[1:]).clip(0, num_clips).astype(int)
+    ends = np.maximum(ends, starts + 1)
+    return torch.stack([features[start:end].mean(dim=0) for start, end in zip(starts.tolist(), ends.tolist())])
