@@ -1,4 +1,4 @@
-"""Plots, the report and the web page. The plots are all drawn by the functions named here."""
+"""Plots of answers and evaluations, and the HTML report. The functions exported here draw every plot."""
 
 from nlvl.views.evaluation_plots import plot_breakdown, plot_budgets, plot_density, plot_recall
 from nlvl.views.figures import render, save
