@@ -39,8 +39,10 @@ def test_upload_ask_click_and_the_player_is_there(browser, site, tmp_path, name)
         WebDriverWait(browser, 20, 0.05).until(lambda _: browser.find_element("id", "asked").text == query)
 
     def sought(selector):
+        # At a rate of zero the player stays where it lands, however late the event is handled.
         browser.execute_script(
-            "window.at = null; player.onseeked = () => { player.pause(); window.at = player.currentTime }"
+            "window.at = null; player.playbackRate = 0;"
+            "player.onseeked = () => { player.pause(); window.at = player.currentTime }"
         )
         find(selector).click()
         return WebDriverWait(browser, 20, 0.05).until(lambda _: browser.execute_script("return window.at"))
@@ -49,11 +51,14 @@ def test_upload_ask_click_and_the_player_is_there(browser, site, tmp_path, name)
     browser.find_element("id", "file").send_keys(str(COPIES[name](tmp_path / name)))
     find("#chapters button")
     WebDriverWait(browser, 20, 0.05).until(lambda _: browser.execute_script("return player.readyState"))
-    for at, selector in ((2, "#moments button"), (1, "#moment-0")):
-        ask(SENTENCES[at])
+    for index, selector in ((2, "#moments button"), (1, "#moment-0")):
+        ask(SENTENCES[index])
         minutes, seconds = find("#moments b").text.split()[0].split(":")
-        assert 60 * int(minutes) + float(seconds) == pytest.approx(SPANS[at][0], abs=1)
-        assert sought(selector) == pytest.approx(60 * int(minutes) + float(seconds), abs=0.3)
+        shown_start = 60 * int(minutes) + float(seconds)
+        # The model sees clips of one second.
+        assert shown_start == pytest.approx(SPANS[index][0], abs=1)
+        # The page rounds the time that it shows to a tenth of a second.
+        assert sought(selector) == pytest.approx(shown_start, abs=0.051)
     find("#budget").send_keys("at most 25")
     ask(ODD)
     assert not browser.find_elements("css selector", "main img")
