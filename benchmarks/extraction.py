@@ -17,7 +17,7 @@ import transformers
 from feature_extraction.clips import encode_clips
 from feature_extraction.encoders import HUB_NAMES, build_encoder
 from feature_extraction.encoders.hub import model_folder
-from feature_extraction.video import TICK, VideoFile
+from feature_extraction.video import TIME_TOLERANCE_SECONDS, VideoFile
 from nlvl.cli.allocator import keep_freed_memory
 
 STOCK_FRAMES = 8
@@ -30,7 +30,11 @@ def stock(path: Path, times: np.ndarray, processor: Any, model: Any, whole_clips
     with av.open(str(path)) as container:
         container.streams.video[0].thread_type = "AUTO"
         for frame in container.decode(video=0):
-            while shown is not None and len(frames) < len(times) and frame.time > times[len(frames)] + TICK:
+            while (
+                shown is not None
+                and len(frames) < len(times)
+                and frame.time > times[len(frames)] + TIME_TOLERANCE_SECONDS
+            ):
                 frames.append(shown.to_image())
             shown = frame
     assert shown is not None

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import NLVL
-from feature_extraction.store import SHARDS, Store
+from feature_extraction.store import SHARD_PATTERN, Store
 from nlvl.data.moving_shapes import write_demo
 from nlvl.inference.model_folder import MODEL_FILE, WEIGHTS_FILE
 from nlvl.training.folder import CHECKPOINT_FILE
@@ -40,7 +40,7 @@ def start(root: Path, overrides: list[str]) -> subprocess.Popen[bytes]:
 
 def touched(root: Path) -> tuple[int, int]:
     settings = root / "run" / "settings.yaml"
-    return len(list((root / "features").glob(SHARDS))), settings.stat().st_mtime_ns if settings.exists() else 0
+    return len(list((root / "features").glob(SHARD_PATTERN))), settings.stat().st_mtime_ns if settings.exists() else 0
 
 
 def main(scratch: Path, overrides: list[str]) -> None:
@@ -66,7 +66,7 @@ def main(scratch: Path, overrides: list[str]) -> None:
                 assert (root / "run" / MODEL_FILE).exists() or (after[0] >= before[0] and after[1] >= before[1])
                 phases["extraction" if after[0] < sum(VIDEOS.values()) else "training"] += 1
                 before = after
-        assert len(list((root / "features").glob(SHARDS))) == sum(VIDEOS.values()), "a video was encoded twice"
+        assert len(list((root / "features").glob(SHARD_PATTERN))) == sum(VIDEOS.values()), "a video was encoded twice"
         matches.append((root / "run" / WEIGHTS_FILE).read_bytes() == (whole / "run" / WEIGHTS_FILE).read_bytes())
     print(
         f"Kills: {dict(phases)}. {sum(matches)} of {len(matches)} resumed runs match the uninterrupted one bit for bit."

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from feature_extraction.files import atomic
+from feature_extraction.files import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def write_cached(path: Path, arrays: Mapping[str, Any]) -> None:
     Raises:
         OSError: If the file cannot be written.
     """
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
 
 

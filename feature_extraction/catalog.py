@@ -16,7 +16,7 @@ import numpy as np
 from filelock import FileLock
 
 from feature_extraction.errors import DamageError, InputError
-from feature_extraction.files import LOCK_FILE, atomic
+from feature_extraction.files import LOCK_FILE, atomic_write
 from feature_extraction.locations import Location
 from feature_extraction.provenance import Provenance
 from feature_extraction.shards import FORMAT, Address, read_contents, read_entry, shard_names
@@ -134,7 +134,7 @@ class Catalog:
         if document == self._saved_document:
             return
         content = gzip.compress(json.dumps(document).encode(), compresslevel=COMPRESSION_LEVEL)
-        with atomic(self.folder / CATALOG_FILE) as temporary:
+        with atomic_write(self.folder / CATALOG_FILE) as temporary:
             temporary.write_bytes(content)
         self._saved_document = document
 

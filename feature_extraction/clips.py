@@ -10,7 +10,8 @@ import numpy as np
 from feature_extraction import cuts, timeline
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import VideoError
-from feature_extraction.video import Frame, VideoFile
+from feature_extraction.video import VideoFile
+from feature_extraction.frames import Frame
 
 # A video that would have more clips is refused.
 MAX_CLIPS = 1_000_000
@@ -25,7 +26,7 @@ class Clips(NamedTuple):
 
     Attributes:
         features: (num_clips, dim).
-        changes: (num_clips, cuts.STEPS) how much the picture changes at each step through each clip, from 0 to 1.
+        changes: (num_clips, cuts.STEPS_PER_CLIP) how much the picture changes at each step through each clip, from 0 to 1.
     """
 
     features: np.ndarray
@@ -36,10 +37,10 @@ class _Batch(NamedTuple):
     """Decoded clips that are ready for the encoder."""
 
     pixels: np.ndarray  # uint8 (batch_size, frames per clip, height, width, 3)
-    changes: np.ndarray  # (batch_size, cuts.STEPS)
+    changes: np.ndarray  # (batch_size, cuts.STEPS_PER_CLIP)
 
 
-def clip_count(video: VideoFile, encoder: Encoder) -> int:
+def count_clips(video: VideoFile, encoder: Encoder) -> int:
     """Count the clips into which an encoder divides a video.
 
     Args:
@@ -75,11 +76,11 @@ def encode_clips(
     Raises:
         VideoError: If the video does not decode or has too many clips, or if the features are not finite.
     """
-    num_clips = clip_count(video, encoder)
+    num_clips = count_clips(video, encoder)
     if clip_indices is None:
         clip_indices = np.arange(num_clips)
     features = None  # allocated when the first batch has shown its dim
-    changes = np.empty((len(clip_indices), cuts.STEPS), np.float32)
+    changes = np.empty((len(clip_indices), cuts.STEPS_PER_CLIP), np.float32)
     num_done = 0
     for batch in _prefetch(_decode_batches(video, encoder, clip_indices, num_clips)):
         batch_features = encoder.encode(batch.pixels)
@@ -133,7 +134,7 @@ def _sample_offsets(frames_per_clip: int) -> tuple[np.ndarray, np.ndarray]:
     """Give the ascending fractions of a clip at which frames are read, and which of them are for the encoder."""
     # The encoder's frames are at the middles of equal stretches, and the thumbnails at the edges of the steps.
     encoder_offsets = (np.arange(frames_per_clip) + 0.5) / frames_per_clip
-    thumbnail_offsets = np.linspace(0, 1, cuts.STEPS + 1)
+    thumbnail_offsets = np.linspace(0, 1, cuts.STEPS_PER_CLIP + 1)
     offsets = np.concatenate([encoder_offsets, thumbnail_offsets])
     order = np.argsort(offsets, kind="stable")
     is_for_encoder = order < frames_per_clip

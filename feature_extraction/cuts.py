@@ -1,6 +1,6 @@
 """Detecting shot cuts, and moving predicted boundaries onto them.
 
-Each clip is divided into `STEPS` equal steps. Its `changes` say how much the picture changes across each step, so a
+Each clip is divided into `STEPS_PER_CLIP` equal steps. Its `changes` say how much the picture changes across each step, so a
 cut can be placed more finely than a clip.
 """
 
@@ -9,7 +9,7 @@ import numpy as np
 from feature_extraction import timeline
 
 # The steps per clip. Stores and the clip cache hold this many changes for each clip.
-STEPS = 8
+STEPS_PER_CLIP = 8
 # The (width, height) to which frames are shrunk before they are compared.
 THUMBNAIL_SIZE = (16, 16)
 # A cut is looked for this many steps either side of a boundary, which is a little over half a clip.
@@ -34,20 +34,20 @@ def measure_changes(thumbnails: np.ndarray) -> np.ndarray:
     return np.abs(differences).mean(axis=(1, 2, 3)) / 255
 
 
-def nearest(times: np.ndarray, changes: np.ndarray, duration: float) -> np.ndarray:
+def snap_times(times: np.ndarray, changes: np.ndarray, duration: float) -> np.ndarray:
     """Move each time to the sharpest cut within about half a clip, if there is one.
 
     Args:
         times: Seconds, of any shape.
-        changes: (num_clips, STEPS) for the whole video.
+        changes: (num_clips, STEPS_PER_CLIP) for the whole video.
         duration: The video's length in seconds.
 
     Returns:
         Seconds, of the same shape. A time that is moved lands in the middle of the step that holds the cut.
 
-    >>> changes = np.zeros((5, STEPS))
+    >>> changes = np.zeros((5, STEPS_PER_CLIP))
     >>> changes[2, 1] = 0.3
-    >>> nearest(np.array([4.0, 8.0]), changes, 10.0).tolist()
+    >>> snap_times(np.array([4.0, 8.0]), changes, 10.0).tolist()
     [4.375, 8.0]
     """
     step_changes = changes.ravel()
@@ -68,17 +68,17 @@ def nearest(times: np.ndarray, changes: np.ndarray, duration: float) -> np.ndarr
     return np.where(is_inside & is_cut, cut_times, times)
 
 
-def snap(spans: np.ndarray, changes: np.ndarray, duration: float) -> np.ndarray:
+def snap_spans(spans: np.ndarray, changes: np.ndarray, duration: float) -> np.ndarray:
     """Move the boundaries of spans onto nearby cuts, unless little of a span would be left.
 
     Args:
         spans: (num_spans, 2) starts and ends in seconds.
-        changes: (num_clips, STEPS) for the whole video.
+        changes: (num_clips, STEPS_PER_CLIP) for the whole video.
         duration: The video's length in seconds.
 
     Returns:
         (num_spans, 2) in seconds.
     """
-    snapped = nearest(spans, changes, duration)
+    snapped = snap_times(spans, changes, duration)
     is_long_enough = np.diff(snapped) > np.diff(spans) / MAX_SHRINK_FACTOR
     return np.where(is_long_enough, snapped, spans)

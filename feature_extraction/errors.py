@@ -18,21 +18,21 @@ class DamageError(VideoError):
     """Stored features differ from what was written. Encoding their video again repairs them."""
 
 
-def join_names(names: Iterable[str], most: int = MAX_NAMES_IN_MESSAGE) -> str:
+def join_names(names: Iterable[str], limit: int = MAX_NAMES_IN_MESSAGE) -> str:
     """Join names with commas, for a message.
 
     Args:
         names: The names, in the order in which to show them.
-        most: How many to show. The rest are only counted.
+        limit: How many to show. The rest are only counted.
 
     Returns:
         The list as one line of text.
 
-    >>> join_names("abcd", most=2)
+    >>> join_names("abcd", limit=2)
     'a, b and 2 more'
     """
     names = list(names)
-    shown = ", ".join(names[:most])
-    if len(names) <= most:
+    shown = ", ".join(names[:limit])
+    if len(names) <= limit:
         return shown
-    return f"{shown} and {len(names) - most} more"
+    return f"{shown} and {len(names) - limit} more"

@@ -10,14 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from feature_extraction.catalog import Catalog, edit_catalog
-from feature_extraction.clips import clip_count, encode_clips
+from feature_extraction.clips import count_clips, encode_clips
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import DamageError, InputError, VideoError
 from feature_extraction.files import video_key
 from feature_extraction.folders import Scan
 from feature_extraction.locations import Location, locations_to_keep, stamp_of
 from feature_extraction.shards import Entry, checksum
-from feature_extraction.store import add_entries, is_store, require_same
+from feature_extraction.store import add_entries, is_store, require_same_provenance
 from feature_extraction.video import VideoFile
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ PROGRESS_DELAY = 1
 
 
 @dataclass
-class Extraction:
+class ExtractionResult:
     """The names of the videos of one extraction, by what became of them.
 
     Attributes:
@@ -68,7 +68,7 @@ def parse_shard(shard: str) -> slice:
     raise InputError(f"the shard is {shard!r}; write it as 3/8, counting from 1")
 
 
-def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extraction:
+def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> ExtractionResult:
     """Encode the videos that a store lacks or has damaged, and record where each video was seen.
 
     Each video is safe on disk as soon as it is encoded. One that fails does not stop the others.
@@ -87,13 +87,13 @@ def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extr
     """
     if out.is_file():
         raise InputError(f"{out}: is a file, and a store is a folder")
-    require_same(out, encoder.provenance)
+    require_same_provenance(out, encoder.provenance)
     catalog = Catalog(out)
     for fault in catalog.faults:
         log.warning("%s", fault)
 
     extractor = _Extractor(catalog, encoder)
-    result = Extraction(failed=dict(scan.unreadable))
+    result = ExtractionResult(failed=dict(scan.unreadable))
     videos = list(scan.files.items())[parse_shard(shard)]
     for name, path in tqdm(videos, "Videos", unit="video", delay=PROGRESS_DELAY, disable=None):
         try:
@@ -143,7 +143,7 @@ class _Extractor:
     def encode_and_store(self, location: Location) -> None:
         """Encode a video, and add it to the store as a shard of its own."""
         video = VideoFile(Path(location.file))
-        num_clips = clip_count(video, self._encoder)
+        num_clips = count_clips(video, self._encoder)
         bar = tqdm(desc=location.name, total=num_clips, unit="clip", delay=PROGRESS_DELAY, leave=False, disable=None)
         with bar:
             features, changes = encode_clips(video, self._encoder, progress=bar.update)

@@ -11,7 +11,7 @@ from feature_extraction import timeline
 from feature_extraction.errors import InputError, VideoError, join_names
 from feature_extraction.files import content_key
 from feature_extraction.locations import Origin, is_under
-from feature_extraction.names import Names
+from feature_extraction.names import NameIndex
 from feature_extraction.provenance import Provenance
 from feature_extraction.released import ARRAY_SUFFIXES, HDF5_SUFFIXES, ArrayFolder, HDF5File, is_array_file, read_array
 from feature_extraction.store import Store, is_store
@@ -128,7 +128,7 @@ def join_streams(parts: Sequence[np.ndarray], normalize: bool) -> np.ndarray:
             return part
     if normalize:
         parts = [l2_normalize(part) for part in parts]
-    return timeline.join(parts)
+    return timeline.concat_streams(parts)
 
 
 def features_key(features: np.ndarray) -> str:
@@ -143,10 +143,10 @@ def features_key(features: np.ndarray) -> str:
     return f"features:{content_key([np.ascontiguousarray(features).data])}"
 
 
-def _index_names(stream: Stream) -> Names:
+def _index_names(stream: Stream) -> NameIndex:
     if isinstance(stream, Store):
-        return Names(stream.names(), by_file=True, paths=stream.paths())
-    return Names(stream.names(), by_file=False)
+        return NameIndex(stream.names(), by_file=True, paths=stream.paths())
+    return NameIndex(stream.names(), by_file=False)
 
 
 class Features:
@@ -326,7 +326,7 @@ class Features:
             if not names.matches(video):
                 namesakes += names.namesakes(video)
         if namesakes:
-            return f", only for {join_names(namesakes, most=MAX_NAMESAKES_SHOWN)}"
+            return f", only for {join_names(namesakes, limit=MAX_NAMESAKES_SHOWN)}"
 
         if faults := self.faults:
             return f"; {faults[0]}"

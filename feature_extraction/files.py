@@ -19,8 +19,8 @@ MAX_TEXT_BYTES = 2**30
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # charset-normalizer's measure of garbled text, above which a file is taken to be in some other code page.
 MAX_CHAOS = 0.5
-# The glob pattern of the temporary files that `atomic` writes.
-PARTIAL = ".*.partial"
+# The glob pattern of the temporary files that `atomic_write` writes.
+TEMPORARY_PATTERN = ".*.partial"
 # The file that a writer locks, in the folder that it writes to.
 LOCK_FILE = ".lock"
 # A file may change again within one tick of a coarse clock, so the key of a younger one is never cached.
@@ -70,7 +70,7 @@ def is_unused(path: Path) -> bool:
     """
     if not path.is_dir():
         return not path.exists()
-    return all(entry.name == LOCK_FILE or entry.match(PARTIAL) for entry in path.iterdir())
+    return all(entry.name == LOCK_FILE or entry.match(TEMPORARY_PATTERN) for entry in path.iterdir())
 
 
 def read_text(path: Path) -> str:
@@ -114,7 +114,7 @@ def _decode(content: bytes) -> str | None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Write a file under a temporary name and then rename it, so that no reader sees half of it.
 
     Args:
@@ -127,7 +127,7 @@ def atomic(path: Path) -> Iterator[Path]:
         OSError: If the write fails. The error names `path` and not the temporary file.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(PARTIAL.replace("*", uuid.uuid4().hex))
+    temporary = path.with_name(TEMPORARY_PATTERN.replace("*", uuid.uuid4().hex))
     try:
         yield temporary
         with temporary.open("rb+") as written:
@@ -149,7 +149,7 @@ def write_text(path: Path, text: str) -> None:
         path: The file to create or replace. Its folder is created if need be.
         text: The content, which is saved as UTF-8.
     """
-    with atomic(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 

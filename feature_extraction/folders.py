@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from feature_extraction.errors import InputError, join_names
-from feature_extraction.names import VIDEO_SUFFIXES, Names, without_suffix
+from feature_extraction.names import VIDEO_SUFFIXES, NameIndex, without_suffix
 from feature_extraction.released import ARRAY_SUFFIXES, HDF5_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -47,13 +47,13 @@ class Scan:
     unknown_suffixes: Counter[str] = field(default_factory=Counter)
 
     @cached_property
-    def names(self) -> Names:
+    def names(self) -> NameIndex:
         """The index that resolves video ids to the names in `files`."""
         # A name has its undecodable bytes escaped, so each path is made to end in the name's spelling.
         paths = {name: [str(file.with_name(Path(name).name))] for name, file in self.files.items()}
-        return Names(self.files, by_file=True, paths=paths)
+        return NameIndex(self.files, by_file=True, paths=paths)
 
-    def only(self, names: Iterable[str]) -> "Scan":
+    def subset(self, names: Iterable[str]) -> "Scan":
         """Select some of the files.
 
         Args:
@@ -64,7 +64,7 @@ class Scan:
         """
         return Scan({name: self.files[name] for name in names}, self.roots)
 
-    def absence(self, video: str) -> str:
+    def describe_missing(self, video: str) -> str:
         """Write the message about an id that matches no file.
 
         Args:
@@ -74,17 +74,17 @@ class Scan:
             A message that also suggests files of the same name in other folders, or else a near spelling.
         """
         suggestions = self.names.namesakes(video) or self._near_spellings(video)
-        hint = f"; there is {join_names(suggestions, most=MAX_SUGGESTIONS_SHOWN)}" if suggestions else ""
+        hint = f"; there is {join_names(suggestions, limit=MAX_SUGGESTIONS_SHOWN)}" if suggestions else ""
         return f"no video in {join_names(map(str, self.folders))} is named {video}{hint}"
 
     def report_omissions(self) -> None:
         """Log the dangling links and the files of unknown kinds that the scan passed over."""
         if self.dangling_links:
-            links = join_names(map(str, self.dangling_links), most=MAX_LINKS_SHOWN)
+            links = join_names(map(str, self.dangling_links), limit=MAX_LINKS_SHOWN)
             log.warning("Passed over links that lead nowhere: %s", links)
         if self.unknown_suffixes:
             counts = [f"{num_files} {suffix}" for suffix, num_files in self.unknown_suffixes.most_common()]
-            kinds = join_names(counts, most=MAX_SUFFIXES_SHOWN)
+            kinds = join_names(counts, limit=MAX_SUFFIXES_SHOWN)
             log.info("Passed over files of unknown kinds (%s); name one directly if it is a video", kinds)
 
     def _near_spellings(self, video: str) -> list[str]:

@@ -49,7 +49,7 @@ def path_parts(path: str) -> PathParts:
     return parts or ("",)
 
 
-def bare_name(video: str) -> str:
+def normalize_id(video: str) -> str:
     """Normalize a video id, so that two ids can be compared where their videos are not known.
 
     Args:
@@ -58,7 +58,7 @@ def bare_name(video: str) -> str:
     Returns:
         The id in composed Unicode, with forward slashes and without a video suffix.
 
-    >>> bare_name("./day 1/lake.mp4")
+    >>> normalize_id("./day 1/lake.mp4")
     'day 1/lake'
     """
     return "/".join(_stem(path_parts(video)))
@@ -85,7 +85,7 @@ class _Candidate(NamedTuple):
     path: PathParts
 
 
-class Names:
+class NameIndex:
     """An index that finds the entries that an annotation's video id may mean.
 
     An id may leave out the suffix, or have another. Composed and decomposed Unicode are the same.

@@ -25,7 +25,7 @@ from feature_extraction.provenance import Provenance
 # The version of the store format that is written. Earlier ones are read too.
 FORMAT = 3
 # The glob pattern of a store's shards.
-SHARDS = "shard-*.nlvl.h5"
+SHARD_PATTERN = "shard-*.nlvl.h5"
 # Up to this format, text was kept in HDF5's global heaps.
 LAST_FORMAT_WITH_HEAPS = 2
 # From the HDF5 file format specification, "Global Heap". A heap and each object in it start with a header that ends in
@@ -83,7 +83,7 @@ def shard_names(folder: Path) -> Iterator[str]:
         return
     with os.scandir(folder) as entries:
         for entry in entries:
-            if fnmatch(entry.name, SHARDS):
+            if fnmatch(entry.name, SHARD_PATTERN):
                 yield entry.name
 
 
@@ -91,7 +91,7 @@ def new_shard_name() -> str:
     """Return a unique file name for a shard. Names sort from the oldest to the newest."""
     timestamp = f"{time.time_ns():020}"
     random_suffix = uuid.uuid4().hex[:8]
-    return SHARDS.replace("*", f"{timestamp}-{random_suffix}")
+    return SHARD_PATTERN.replace("*", f"{timestamp}-{random_suffix}")
 
 
 def checksum(features: np.ndarray, changes: np.ndarray | None) -> int:

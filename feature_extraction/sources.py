@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from feature_extraction import cache, cuts, timeline
-from feature_extraction.clips import Clips, clip_count, encode_clips
+from feature_extraction.clips import Clips, count_clips, encode_clips
 from feature_extraction.encoders.protocol import Encoder, VideoTextEncoder
 from feature_extraction.features import l2_normalize
 from feature_extraction.files import cache_folder, content_key, video_key
@@ -32,11 +32,11 @@ PART_ARRAYS = ("chosen", "rows", "changes", "size")
 PROGRESS_DELAY_SECONDS = 2
 
 # Called with the number of clips that are done, and the number that are wanted.
-Watcher = Callable[[int, int], object]
+ProgressCallback = Callable[[int, int], object]
 
 
 # The classes below do not inherit from this, since its read-only properties would clash with their attributes.
-class Source(Protocol):
+class ClipSource(Protocol):
     """One video whose clips can be fetched a few at a time."""
 
     @property
@@ -79,12 +79,12 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class InMemoryFeatures:
-    """A `Source` whose features have all been computed already.
+    """A `ClipSource` whose features have all been computed already.
 
     Attributes:
         features: (num_clips, dim).
         duration: The video's length in seconds.
-        changes: (num_clips, cuts.STEPS), or None if they were not measured.
+        changes: (num_clips, cuts.STEPS_PER_CLIP), or None if they were not measured.
         origin: The files that held the video, if they are known.
         provenance: How each stream of the features was made. It is empty if that is not known.
         normalized: Whether each stream's features were scaled to unit length, clip by clip.
@@ -97,7 +97,7 @@ class InMemoryFeatures:
     origin: Origin | None = None
     provenance: list[Provenance] = field(default_factory=list)
     normalized: bool = False
-    taken_by: object = field(default=None, repr=False)
+    checked_for: object = field(default=None, repr=False)
 
     @property
     def num_clips(self) -> int:
@@ -114,7 +114,7 @@ class InMemoryFeatures:
             Those clips, in the same order. Changes that were not measured are zero.
         """
         if self.changes is None:
-            changes = np.zeros((len(clip_indices), cuts.STEPS), np.float32)
+            changes = np.zeros((len(clip_indices), cuts.STEPS_PER_CLIP), np.float32)
         else:
             changes = self.changes[clip_indices]
         return Clips(self.features[clip_indices], changes)
@@ -162,7 +162,7 @@ def _clip_cache_folder(encoder: Encoder, video_content_key: str) -> Path:
 
 
 class CachedVideo:
-    """A `Source` that decodes and encodes only the clips that are asked for, and caches them by the file's content.
+    """A `ClipSource` that decodes and encodes only the clips that are asked for, and caches them by the file's content.
 
     Args:
         file: The video file.
@@ -187,13 +187,13 @@ class CachedVideo:
         file: Path,
         encoder: Encoder,
         normalize: bool = False,
-        watcher: Watcher | None = None,
+        on_progress: ProgressCallback | None = None,
         use_disk_cache: bool = True,
     ) -> None:
         self.file = file
         self.encoder = encoder
         self.normalized = normalize
-        self.watcher = watcher
+        self.on_progress = on_progress
         self.provenance = [encoder.provenance]
         self.origin = Origin((file,), video_key(file) if use_disk_cache else "")
         self._cache_folder = _clip_cache_folder(encoder, self.origin.key) if use_disk_cache else None
@@ -205,7 +205,7 @@ class CachedVideo:
             self.num_clips = parts[0].num_clips
         else:
             self.duration = self._video.duration
-            self.num_clips = clip_count(self._video, encoder)
+            self.num_clips = count_clips(self._video, encoder)
 
         # Room for every clip, allocated when the first clips have shown their dim.
         self._all_clips: Clips | None = None
@@ -250,7 +250,7 @@ class CachedVideo:
         if preview_encoder is None:
             return None
         use_disk_cache = self._cache_folder is not None
-        source = CachedVideo(self.file, preview_encoder, watcher=self.watcher, use_disk_cache=use_disk_cache)
+        source = CachedVideo(self.file, preview_encoder, on_progress=self.on_progress, use_disk_cache=use_disk_cache)
         features = source.fetch(np.arange(source.num_clips)).features
         return timeline.resample(features, self.num_clips)
 
@@ -268,14 +268,14 @@ class CachedVideo:
             unit="clip",
             delay=PROGRESS_DELAY_SECONDS,
             leave=False,
-            disable=True if self.watcher else None,  # None shows the bar in a terminal only
+            disable=True if self.on_progress else None,  # None shows the bar in a terminal only
         )
 
         def report_progress(num_new: int) -> None:
             nonlocal num_done
             num_done += num_new
-            if self.watcher:
-                self.watcher(num_done, num_wanted)
+            if self.on_progress:
+                self.on_progress(num_done, num_wanted)
             else:
                 progress_bar.update(num_new)
 

@@ -13,14 +13,14 @@ from typing_extensions import override
 
 from feature_extraction.catalog import CATALOG_FILE, Catalog, edit_catalog, store_lock
 from feature_extraction.errors import DamageError, InputError
-from feature_extraction.files import atomic, is_key
+from feature_extraction.files import atomic_write, is_key
 from feature_extraction.locations import Location, Origin, distinct_names, full_path, is_under
 from feature_extraction.provenance import Provenance
-from feature_extraction.shards import SHARDS, Entry, new_shard_name, read_provenance, shard_bytes, shard_names
+from feature_extraction.shards import Entry, new_shard_name, read_provenance, shard_bytes, shard_names
 from feature_extraction.stream import Stream
 
 __all__ = [
-    "SHARDS",
+    "SHARD_PATTERN",
     "Provenance",
     "Store",
     "add_entries",
@@ -28,7 +28,7 @@ __all__ = [
     "is_store",
     "provenance_of",
     "prune",
-    "require_same",
+    "require_same_provenance",
     "write_shard",
 ]
 
@@ -157,7 +157,7 @@ def provenance_of(folder: Path) -> Provenance | None:
     return Catalog(folder).provenance
 
 
-def require_same(folder: Path, provenance: Provenance) -> None:
+def require_same_provenance(folder: Path, provenance: Provenance) -> None:
     """Check that a store can take features that were made in a certain way.
 
     Args:
@@ -185,8 +185,8 @@ def add_entries(folder: Path, provenance: Provenance, entries: Iterable[Entry]) 
     """
     content = shard_bytes(provenance, entries)
     # The lock keeps two encoders from each starting an empty store.
-    with store_lock(folder), atomic(folder / new_shard_name()) as temporary:
-        require_same(folder, provenance)
+    with store_lock(folder), atomic_write(folder / new_shard_name()) as temporary:
+        require_same_provenance(folder, provenance)
         temporary.write_bytes(content)
 
 
@@ -264,7 +264,7 @@ def _move_to_new_shards(catalog: Catalog, old_shards: set[str], location_by_key:
         except DamageError:
             continue
         entry = Entry(location_by_key[key], features, address.duration, changes)
-        with atomic(catalog.folder / new_shard_name()) as temporary:
+        with atomic_write(catalog.folder / new_shard_name()) as temporary:
             temporary.write_bytes(shard_bytes(catalog.provenance, [entry]))
     # Reading the new shards updates the addresses. The names must stay as they were.
     catalog.read_new_shards()

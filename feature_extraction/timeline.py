@@ -146,7 +146,7 @@ def _average_pool(features: np.ndarray, num_bins: int) -> np.ndarray:
     return sums / bin_sizes[:, None].astype(features.dtype)
 
 
-def join(streams: Sequence[np.ndarray]) -> np.ndarray:
+def concat_streams(streams: Sequence[np.ndarray]) -> np.ndarray:
     """Concatenate the feature streams of one video, such as RGB and flow, matching their clips by time.
 
     Streams of the same rate are trimmed to the shortest. Otherwise all are resampled to the longest.
@@ -167,7 +167,7 @@ def join(streams: Sequence[np.ndarray]) -> np.ndarray:
     return np.hstack([resample(stream, longest) for stream in streams])
 
 
-def windows(num_clips: int, window_size: int) -> list[tuple[int, np.ndarray]]:
+def sliding_windows(num_clips: int, window_size: int) -> list[tuple[int, np.ndarray]]:
     """Cover a video with sliding windows of equal size that overlap by at least half.
 
     Args:
@@ -178,7 +178,7 @@ def windows(num_clips: int, window_size: int) -> list[tuple[int, np.ndarray]]:
         For each window, its first clip and a weight for each of its clips, with which to blend the windows' outputs.
         The weights favour a window's middle, and each clip's weights sum to one over the windows.
 
-    >>> [(start, len(weights)) for start, weights in windows(10, 4)]
+    >>> [(start, len(weights)) for start, weights in sliding_windows(10, 4)]
     [(0, 4), (2, 4), (4, 4), (6, 4)]
     """
     if num_clips <= window_size:

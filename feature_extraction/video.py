@@ -21,13 +21,13 @@ from feature_extraction.errors import VideoError
 from feature_extraction.frames import Frame, read_orientation
 from feature_extraction.packets import scan_packets
 
-__all__ = ["TICK", "Frame", "VideoFile", "open_video"]
+__all__ = ["TIME_TOLERANCE_SECONDS", "Frame", "VideoFile", "open_video"]
 
 # Longer videos are refused.
 MAX_HOURS = 48
 SECONDS_PER_HOUR = 3600
 # A frame counts as on screen this many seconds early, since containers round times, Matroska to a millisecond.
-TICK = 2e-3
+TIME_TOLERANCE_SECONDS = 2e-3
 # Losing this many frames in a row never refuses a video, however low its frame rate.
 TOLERATED_LOST_FRAMES = 4
 # An MPEG-4 packet up to this size says "repeat the last frame", and rightly gives no picture.
@@ -104,7 +104,7 @@ class VideoFile:
         Raises:
             VideoError: If a time falls in a long stretch that does not decode.
         """
-        frame_indices = np.searchsorted(self.times, times + TICK, side="right") - 1
+        frame_indices = np.searchsorted(self.times, times + TIME_TOLERANCE_SECONDS, side="right") - 1
         wanted, repeat_counts = np.unique(frame_indices.clip(0), return_counts=True)
         scalers: dict[tuple[int, int], VideoReformatter] = {}
         orientation = None

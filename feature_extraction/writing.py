@@ -13,7 +13,7 @@ from av.container import InputContainer, OutputContainer
 from feature_extraction.canvas import Canvas, ColourTags
 from feature_extraction.containers import format_name, open_video, read_packets
 from feature_extraction.errors import InputError
-from feature_extraction.files import atomic, require_new
+from feature_extraction.files import atomic_write, require_new
 from feature_extraction.frames import read_orientation
 from feature_extraction.sound import SAMPLE_RATE, find_sound_track, read_sound
 from feature_extraction.video import VideoFile
@@ -49,7 +49,7 @@ BROWSER_PIXEL_FORMATS = ("yuv420p", "yuvj420p")
 BROWSER_MAX_START_SECONDS = 0.1
 
 
-def plays_in_browsers(path: Path) -> str | None:
+def browser_media_type(path: Path) -> str | None:
     """Check whether every browser plays a file as it is, and on the same clock as `VideoFile`.
 
     Args:
@@ -200,7 +200,7 @@ def _write(
     """Encode to a temporary file, and give it its name once it is complete."""
     muxer = MUXERS[path.suffix.lower()]
     try:
-        with atomic(path) as temporary, av.open(str(temporary.absolute()), "w", format=muxer) as container:
+        with atomic_write(path) as temporary, av.open(str(temporary.absolute()), "w", format=muxer) as container:
             _encode(container, pictures, frame_rate, sound, tags)
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror})") from error

@@ -115,7 +115,7 @@ def nms(
     return np.stack(top_spans, axis=1), np.stack(top_scores, axis=1)
 
 
-def snap(spans: np.ndarray, num_clips: int) -> np.ndarray:
+def snap_to_clips(spans: np.ndarray, num_clips: int) -> np.ndarray:
     """Replace each span by the span of whole clips that has the highest IoU with it.
 
     Args:
@@ -125,7 +125,7 @@ def snap(spans: np.ndarray, num_clips: int) -> np.ndarray:
     Returns:
         Spans of shape (num_spans, 2), whose boundaries are whole numbers, as floats.
 
-    >>> snap(np.array([[0.9, 3.2], [2.4, 2.5]]), num_clips=8).tolist()
+    >>> snap_to_clips(np.array([[0.9, 3.2], [2.4, 2.5]]), num_clips=8).tolist()
     [[1.0, 3.0], [2.0, 3.0]]
     """
     # Each boundary of the best span is one of the two clip edges next to it, so there are four candidates.

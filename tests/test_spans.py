@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nlvl.spans import iou, nms, snap
+from nlvl.spans import iou, nms, snap_to_clips
 
 span = st.tuples(st.floats(0, 0.98), st.floats(0.01, 1)).map(lambda s: (s[0], s[0] + s[1] * (1 - s[0])))
 
@@ -14,7 +14,7 @@ span = st.tuples(st.floats(0, 0.98), st.floats(0.01, 1)).map(lambda s: (s[0], s[
 def test_snap_finds_the_best_of_all_clip_pairs(relative_span, num_clips):
     truth = np.array([relative_span]) * num_clips
     every = np.array(list(combinations(range(num_clips + 1), 2)), float)
-    assert iou(snap(truth, num_clips), truth)[0] == pytest.approx(iou(every, truth).max())
+    assert iou(snap_to_clips(truth, num_clips), truth)[0] == pytest.approx(iou(every, truth).max())
 
 
 @given(st.lists(span, min_size=1, max_size=12))

@@ -8,7 +8,7 @@ from feature_extraction.encoders import builtin, motion  # noqa: F401
 from feature_extraction.encoders.protocol import ENCODERS, Encoder, EncoderOptions, register_encoder
 from feature_extraction.errors import InputError
 from feature_extraction.provenance import Provenance
-from feature_extraction.store import provenance_of, require_same
+from feature_extraction.store import provenance_of, require_same_provenance
 
 __all__ = [
     "DEFAULT",
@@ -106,7 +106,7 @@ def choose_encoder(name: str | None, options: EncoderOptions, store: Path | None
         named = encoder.provenance
         if named.encoder == provenance.encoder and named.weights == provenance.weights:
             encoder = _rebuild(provenance, replace(options, weights=named.source))
-    require_same(store, encoder.provenance)
+    require_same_provenance(store, encoder.provenance)
     return encoder
 
 

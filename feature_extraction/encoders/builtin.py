@@ -31,10 +31,10 @@ def _xclip(options: EncoderOptions) -> Encoder:
 @register_encoder("preview")
 def _preview(options: EncoderOptions) -> Encoder:
     """The cheap preview of SigLIP 2, or of the model in `options.weights`."""
-    from feature_extraction.encoders.clip import PREVIEW_ROWS, ClipEncoder
+    from feature_extraction.encoders.clip import CLIPS_PER_PREVIEW_CLIP, ClipEncoder
 
     # One clip of the preview covers several of the full encoder's.
-    full_seconds = options.seconds_per_row / PREVIEW_ROWS if options.seconds_per_row else None
+    full_seconds = options.seconds_per_row / CLIPS_PER_PREVIEW_CLIP if options.seconds_per_row else None
     full = ClipEncoder(options.weights or HUB_NAMES["siglip2"], replace(options, seconds_per_row=full_seconds))
     preview = full.preview()
     if preview is None:

@@ -20,13 +20,13 @@ from typing_extensions import override
 from feature_extraction import timeline
 from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer, model_folder
-from feature_extraction.encoders.pieces import TokenIds, in_pieces
+from feature_extraction.encoders.hub import load_pretrained, load_tokenizer, model_folder, run_batched_by_length
+from feature_extraction.encoders.pieces import TokenIds, tokenize_in_pieces
 from feature_extraction.encoders.protocol import EncoderOptions, VideoTextEncoder
 from feature_extraction.errors import InputError
 from feature_extraction.files import content_key, file_key, read_text
 from feature_extraction.provenance import Provenance
-from feature_extraction.video import Frame
+from feature_extraction.frames import Frame
 
 # The values of `model_type` in a model's config.json that are supported.
 MODEL_TYPES = ("clip", "xclip", "siglip", "metaclip_2")
@@ -41,7 +41,7 @@ XCLIP_FRAMES = 8
 # A preview sees its frames at this fraction of the model's image side.
 PREVIEW_SIDE_FRACTION = 0.64
 # One clip of a preview is as long as this many clips of the full encoder.
-PREVIEW_ROWS = 4
+CLIPS_PER_PREVIEW_CLIP = 4
 # A batch has as many clips as fit in this many patch tokens, and at least one.
 CPU_TOKENS_PER_BATCH = 800
 GPU_TOKENS_PER_BATCH = 25_000
@@ -119,7 +119,7 @@ class ClipEncoder(VideoTextEncoder):
         preview.provenance = replace(
             self.provenance,
             encoder="preview",
-            seconds_per_row=self.provenance.seconds_per_row * PREVIEW_ROWS,
+            seconds_per_row=self.provenance.seconds_per_row * CLIPS_PER_PREVIEW_CLIP,
             preprocessing=preprocessing,
         )
         return preview
@@ -156,9 +156,9 @@ class ClipEncoder(VideoTextEncoder):
     def embed(self, sentences: Sequence[str]) -> np.ndarray:
         # These models were trained on lower case.
         lower_case = [sentence.lower() for sentence in sentences]
-        pieces_by_sentence = in_pieces(lower_case, self._tokenize, self._max_text_tokens)
+        pieces_by_sentence = tokenize_in_pieces(lower_case, self._tokenize, self._max_text_tokens)
         all_pieces = list(chain.from_iterable(pieces_by_sentence))
-        embeddings = torch.stack(in_equal_batches(all_pieces, self._run_text_tower))
+        embeddings = torch.stack(run_batched_by_length(all_pieces, self._run_text_tower))
         unit_embeddings = F.normalize(embeddings.float(), dim=1)
         embeddings_by_sentence = unit_embeddings.split([len(pieces) for pieces in pieces_by_sentence])
         return torch.stack([_mean_direction(vectors) for vectors in embeddings_by_sentence]).numpy()

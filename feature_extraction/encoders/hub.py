@@ -131,7 +131,7 @@ def load_tokenizer(source: str | Path) -> Any:
     return tokenizer
 
 
-def in_equal_batches(token_ids: list[list[int]], run: Callable[[Tensor], Tensor]) -> list[Tensor]:
+def run_batched_by_length(token_ids: list[list[int]], run: Callable[[Tensor], Tensor]) -> list[Tensor]:
     """Run a text model on many sentences. Only sentences of equal length share a batch, so nothing is padded.
 
     Args:

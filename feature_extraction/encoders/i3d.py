@@ -17,7 +17,7 @@ from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.files import file_key
 from feature_extraction.provenance import Provenance
-from feature_extraction.video import Frame
+from feature_extraction.frames import Frame
 
 # The side of the square that the network sees, in pixels.
 CROP_SIDE = 224

@@ -7,7 +7,7 @@ TokenIds = list[int]
 Tokenize = Callable[[list[str]], list[TokenIds]]
 
 
-def in_pieces(sentences: Sequence[str], tokenize: Tokenize, limit: int) -> list[list[TokenIds]]:
+def tokenize_in_pieces(sentences: Sequence[str], tokenize: Tokenize, limit: int) -> list[list[TokenIds]]:
     """Tokenize sentences, halving any that is too long until its pieces fit.
 
     Args:
@@ -18,7 +18,7 @@ def in_pieces(sentences: Sequence[str], tokenize: Tokenize, limit: int) -> list[
     Returns:
         For each sentence, the token ids of each of its pieces, in order. A sentence that fits is one piece.
 
-    >>> in_pieces(["a bb ccc dddd", "ee"], lambda texts: [list(map(len, text.split())) for text in texts], limit=2)
+    >>> tokenize_in_pieces(["a bb ccc dddd", "ee"], lambda texts: [list(map(len, text.split())) for text in texts], limit=2)
     [[[1, 2], [3, 4]], [[2]]]
     """
     pieces_by_sentence = []
@@ -26,7 +26,7 @@ def in_pieces(sentences: Sequence[str], tokenize: Tokenize, limit: int) -> list[
         if len(token_ids) <= limit or len(sentence) < 2:
             pieces_by_sentence.append([token_ids])
         else:
-            first_half, second_half = in_pieces(_halves(sentence), tokenize, limit)
+            first_half, second_half = tokenize_in_pieces(_halves(sentence), tokenize, limit)
             pieces_by_sentence.append(first_half + second_half)
     return pieces_by_sentence
 

@@ -67,7 +67,7 @@ def _join_cues(cues: Sequence[Cue]) -> tuple[str, list[int]]:
     return text, offsets
 
 
-def markers(cues: Sequence[Cue]) -> list[Marker]:
+def find_markers(cues: Sequence[Cue]) -> list[Marker]:
     """Find each announcement of a numbered step. A mere reference to a step ("as in step 2") is none.
 
     Args:
@@ -76,7 +76,7 @@ def markers(cues: Sequence[Cue]) -> list[Marker]:
     Returns:
         The markers, in the order in which they are spoken.
 
-    >>> markers([Cue(4, 6, "Step two: fold it, as in step 1.")])
+    >>> find_markers([Cue(4, 6, "Step two: fold it, as in step 1.")])
     [Marker(number=2, time=4.0, speech='fold it, as in step 1.')]
     """
     text, offsets = _join_cues(cues)
@@ -109,7 +109,7 @@ def _parse_number(text: str) -> int:
     return sum(_WORD_VALUES[word] for word in re.split("[ -]", text.lower()))
 
 
-def hide_markers(cues: Sequence[Cue]) -> list[Cue]:
+def remove_markers(cues: Sequence[Cue]) -> list[Cue]:
     """Remove every step marker from a transcript, references and unnumbered ones included.
 
     Args:

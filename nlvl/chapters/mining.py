@@ -11,10 +11,10 @@ from typing import NamedTuple
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
 from nlvl.chapters.formats import Chapter
-from nlvl.chapters.markers import Marker, headline, hide_markers, markers
+from nlvl.chapters.markers import Marker, find_markers, headline, remove_markers
 from nlvl.data.parsing import parse_duration, parse_json
 from nlvl.data.subtitles import Cue, read_subtitles, subtitle_files
-from nlvl.data.tables import table_text
+from nlvl.data.tables import format_csv
 from nlvl.data.times import parse_seconds
 
 # The ending of the file in which yt-dlp describes a video.
@@ -92,7 +92,7 @@ def _mine_video(video: str, info_file: Path, subtitle_file: Path | None) -> Verd
     if not cues:
         return Verdict(video, "it has no subtitles")
 
-    spoken = _drop_repeats(markers(cues))
+    spoken = _drop_repeats(find_markers(cues))
     if not spoken:
         return Verdict(video, "its speech counts no steps")
     if len(spoken) == 1:
@@ -175,7 +175,7 @@ def _step_title(marker: Marker, mark_title: str) -> str:
     """The chapter mark's title, or else the words after the marker, without step numbers. Failing both, "step N"."""
     for text in (_LIST_NUMBER.sub("", mark_title), marker.speech):
         single_spaced = " ".join(text.split())
-        for cue in hide_markers([Cue(0, 0, single_spaced)]):
+        for cue in remove_markers([Cue(0, 0, single_spaced)]):
             if title := headline(cue.text):
                 return title
     return f"step {marker.number}"
@@ -190,7 +190,7 @@ def write_steps(path: Path, verdicts: list[Verdict]) -> None:
     """
     suffix = path.suffix.lower()
     if suffix == ".csv":
-        text = table_text([_COLUMNS, *_table_rows(verdicts)])
+        text = format_csv([_COLUMNS, *_table_rows(verdicts)])
     elif suffix == ".jsonl":
         records = [dict(zip(_COLUMNS, row)) for row in _table_rows(verdicts)]
         text = "".join(json.dumps(record) + "\n" for record in records)

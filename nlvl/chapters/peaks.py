@@ -9,7 +9,7 @@ from feature_extraction import cuts, timeline
 PEAK_RADIUS = 3
 
 
-def peaks(probs: np.ndarray, duration: float, changes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def find_peaks(probs: np.ndarray, duration: float, changes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Find the peaks of a boundary curve that survive non-maximum suppression.
 
     Args:
@@ -20,9 +20,9 @@ def peaks(probs: np.ndarray, duration: float, changes: np.ndarray | None = None)
     Returns:
         The time of each peak in seconds, and its probability, both of shape (num_peaks,).
 
-    >>> peaks(np.array([0, 0, 0.8, 0.8, 0, 0]), 12.0)[0].tolist()
+    >>> find_peaks(np.array([0, 0, 0.8, 0.8, 0, 0]), 12.0)[0].tolist()
     [6.0]
-    >>> peaks(np.array([0.9, 0.6, 0.1, 0]), 8.0)[0].tolist()
+    >>> find_peaks(np.array([0.9, 0.6, 0.1, 0]), 8.0)[0].tolist()
     []
     """
     windows = sliding_window_view(np.pad(probs, PEAK_RADIUS), 2 * PEAK_RADIUS + 1)
@@ -51,4 +51,4 @@ def snap_to_cuts(times: np.ndarray, duration: float, changes: np.ndarray | None)
     """
     if changes is None:
         return times
-    return cuts.nearest(times, changes, duration)
+    return cuts.snap_times(times, changes, duration)

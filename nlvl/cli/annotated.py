@@ -12,7 +12,7 @@ import typer
 from feature_extraction.errors import InputError
 from nlvl.cli.options import Columns, FeaturePaths, Fps, Json, Trust, require_path, table_options
 from nlvl.cli.printing import print_evaluations, print_json, print_scores
-from nlvl.data.amount import parse_amount, split_amounts
+from nlvl.data.budget_amounts import parse_budget, split_budgets
 
 if TYPE_CHECKING:
     from nlvl.evaluation import Evaluation
@@ -86,7 +86,7 @@ def evaluate(
     for path in (*runs, *filter(None, [annotations])):
         require_path(path)
     policies = [name.strip() for names in policy or () for name in names.split(",")]
-    budgets = [parse_amount(amount) for amounts in budget or () for amount in split_amounts(amounts)]
+    budgets = [parse_budget(amount) for amounts in budget or () for amount in split_budgets(amounts)]
     from nlvl.evaluation import evaluate
     from nlvl.evaluation.comparison import compare
 

@@ -74,7 +74,7 @@ def extract(
     else:
         print(f"{out}: {len(encoded)} encoded, {len(skipped)} already there, {len(failed)} failed")
         if gone:
-            print(f"Deleted or replaced, and out of the results: {join_names(gone, most=5)}")
+            print(f"Deleted or replaced, and out of the results: {join_names(gone, limit=5)}")
         if prune:
             print(f"Erased the features of {erased} video(s)")
     raise typer.Exit(int(bool(failed)))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from feature_extraction.errors import InputError
-from nlvl.data.tables import TableOptions
+from nlvl.data.columns import TableOptions
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout.")]
 FeaturePaths = Annotated[

@@ -40,7 +40,7 @@ def print_found(results: Sequence["Found"], named: bool) -> None:
         for hit in found.hits:
             cells = [f"{format_time(hit.start)} - {format_time(hit.end)}", f"score {hit.score:.2f}"]
             cells += [hit.video] if named else []
-            cells += [f"(also {join_names(hit.copies, most=3)})"] if hit.copies else []
+            cells += [f"(also {join_names(hit.copies, limit=3)})"] if hit.copies else []
             cells += ["(offline)"] if hit.offline else []
             print("  " + "   ".join(cells))
         if not found.hits:

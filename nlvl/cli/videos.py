@@ -23,7 +23,7 @@ from nlvl.cli.options import (
     require_path,
 )
 from nlvl.cli.printing import print_found, print_json, print_utf8
-from nlvl.data.amount import parse_amount
+from nlvl.data.budget_amounts import parse_budget
 
 if TYPE_CHECKING:
     from feature_extraction.encoders.protocol import Encoder
@@ -91,7 +91,7 @@ def locate(
     for path in paths:
         require_path(path)
     if budget is not None:
-        parse_amount(budget)
+        parse_budget(budget)
     for target in (cuts := _numbered(cut, len(asked), top_k)).values():
         check_target(target)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):

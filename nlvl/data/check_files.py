@@ -12,9 +12,9 @@ from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
 from nlvl.data.columns import TableOptions
 from nlvl.data.inspection import Inspection, Problem, inspect
-from nlvl.data.leaks import discount_fillers, shared_videos
+from nlvl.data.leaks import separate_filler_videos, shared_videos
 from nlvl.data.records import Annotation
-from nlvl.data.splits import SPLITS, only_annotations, split_files
+from nlvl.data.splits import SPLITS, find_only_annotation_file, split_files
 
 
 def check_files(
@@ -52,7 +52,7 @@ def check_files(
         inspection = inspect(read_annotations(file, table), features, videos, seconds_per_row=seconds_per_row, dim=dim)
         inspections.append(inspection)
         dim = inspection.dim
-    discount_fillers(neighbours + inspections)
+    separate_filler_videos(neighbours + inspections)
 
     problems = []
     for index, inspection in enumerate(inspections):
@@ -73,7 +73,7 @@ def _annotation_files(paths: Sequence[Path]) -> list[Path]:
             files.append(path)
     if files:
         return files
-    if only_file := only_annotations(paths[0]):
+    if only_file := find_only_annotation_file(paths[0]):
         return [only_file]
     raise InputError(f"{paths[0]}: no annotation file's name ends in train, val or test")
 

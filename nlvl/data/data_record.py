@@ -9,7 +9,7 @@ from typing import Any, Self
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.files import is_key, read_text, write_text
-from feature_extraction.names import bare_name
+from feature_extraction.names import normalize_id
 from nlvl.data.annotations import read_annotations
 from nlvl.data.columns import TableOptions
 from nlvl.data.parsing import parse_json
@@ -61,9 +61,9 @@ class DataRecord:
         names_without_key = set()
         for name, identity in self.trained:
             trained_identities.add(identity)
-            trained_names.add(bare_name(name))
+            trained_names.add(normalize_id(name))
             if not is_key(identity):
-                names_without_key.add(bare_name(name))
+                names_without_key.add(normalize_id(name))
             origin = None if identity else features.origin(name)
             if origin:
                 trained_identities.add(origin.key)
@@ -72,7 +72,7 @@ class DataRecord:
         for name, identity in identities.items():
             # Only the keys of two files can show that namesakes are different videos.
             suspect_names = names_without_key if is_key(identity) else trained_names
-            if identity in trained_identities or bare_name(name) in suspect_names:
+            if identity in trained_identities or normalize_id(name) in suspect_names:
                 matches.add(name)
         return matches
 
@@ -120,7 +120,7 @@ class DataRecord:
         return replace(
             self,
             root=present_path(self.root),
-            features=[str(after_move(Path(present_path(path)), run)) for path in self.features],
+            features=[str(find_moved_path(Path(present_path(path)), run)) for path in self.features],
             files={split: present_path(path) for split, path in self.files.items()},
             transcripts=present_path(self.transcripts) if self.transcripts else self.transcripts,
             video_folder=present_path(self.video_folder or self.root),
@@ -129,7 +129,7 @@ class DataRecord:
     def _find_move(self, run: Path) -> tuple[Path, Path]:
         """Find the old and the new path of the folder that was moved. They are equal if no move is found."""
         old_path = Path(self.files["train"])
-        new_path = after_move(old_path, run)
+        new_path = find_moved_path(old_path, run)
         if new_path == old_path or not self._holds_training_videos(new_path):
             return old_path, old_path
         # What the two paths end in is what lay within the folder that was moved.
@@ -148,7 +148,7 @@ class DataRecord:
         return training_videos <= by_video(annotations).keys()
 
 
-def after_move(path: Path, run: Path) -> Path:
+def find_moved_path(path: Path, run: Path) -> Path:
     """Find a file or folder that may have been moved along with a run.
 
     Args:

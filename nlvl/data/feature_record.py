@@ -36,7 +36,7 @@ class FeatureRecord:
         """Whether this is the record of an encoder's own features, on which nothing was trained."""
         return not self.stream_dims
 
-    def require(self, provenance: list[Provenance], where: str) -> None:
+    def require_same_provenance(self, provenance: list[Provenance], where: str) -> None:
         """Stop if features say that they were made in another way than the training features.
 
         Args:
@@ -51,7 +51,7 @@ class FeatureRecord:
             trained = " + ".join(map(str, self.provenance))
             raise InputError(f"{where}: these features come from {given}, but the model was trained on {trained}")
 
-    def vouches_for(self, provenance: list[Provenance]) -> bool:
+    def has_same_provenance(self, provenance: list[Provenance]) -> bool:
         """Tell whether features say that they were made as the training features were.
 
         Args:
@@ -62,7 +62,7 @@ class FeatureRecord:
         """
         return bool(provenance) and provenance == self.provenance
 
-    def require_alike(self, features: np.ndarray, where: str) -> None:
+    def require_similar_values(self, features: np.ndarray, where: str) -> None:
         """Stop if the values of features show that they were made in another way than the training features.
 
         Args:

@@ -15,7 +15,7 @@ from feature_extraction.errors import DamageError, InputError, VideoError, join_
 from feature_extraction.features import Features, features_key
 from feature_extraction.files import video_key
 from feature_extraction.folders import Scan
-from feature_extraction.names import bare_name
+from feature_extraction.names import normalize_id
 from nlvl.data.queries import is_valid_query, validate_query
 from nlvl.data.records import Annotation, by_video, first_by_video
 
@@ -31,7 +31,7 @@ FATAL_KINDS = (
     "no_duration",
 )
 # With more than this fraction of its annotations unusable, or of its durations in conflict, a file was misunderstood.
-MOST_FAULTY = 0.2
+MAX_FAULTY_FRACTION = 0.2
 # A typed duration may be rounded, or be the sound's. It conflicts once it is off by both of these.
 DURATION_SLACK_SECONDS = 1.5
 DURATION_SLACK_FRACTION = 0.02
@@ -105,7 +105,7 @@ class Inspection:
     identities: dict[str, str] = field(default_factory=dict)
     num_clips: dict[str, int] = field(default_factory=dict)
     unextracted: set[str] = field(default_factory=set)
-    compared_durations: int = 0
+    num_compared_durations: int = 0
     dim: int | None = None
     checksum: int = 0
 
@@ -155,13 +155,13 @@ class Inspection:
                 ends of their videos.
         """
         conflicts = self.of_kind("duration_conflict")
-        if len(conflicts) > MOST_FAULTY * self.compared_durations:
+        if len(conflicts) > MAX_FAULTY_FRACTION * self.num_compared_durations:
             raise InputError(
-                f"{conflicts[0]}. The durations of {len(conflicts)} of {self.compared_durations} videos conflict, so "
+                f"{conflicts[0]}. The durations of {len(conflicts)} of {self.num_compared_durations} videos conflict, so "
                 "the annotations may be for other videos; correct the durations, or leave them out"
             )
         outside = [annotation for annotation in self.annotations if _is_mostly_outside(annotation)]
-        if len(outside) > MOST_FAULTY * len(self.annotations):
+        if len(outside) > MAX_FAULTY_FRACTION * len(self.annotations):
             first = outside[0]
             start, end = first.spans[0]
             raise InputError(
@@ -178,7 +178,7 @@ class Inspection:
         """
         usable_qids = {annotation.qid for annotation in self.usable()}
         num_unusable = len(self.annotations) - len(usable_qids)
-        if num_unusable > MOST_FAULTY * len(self.annotations):
+        if num_unusable > MAX_FAULTY_FRACTION * len(self.annotations):
             first = next(problem for problem in self.problems if problem.qid not in usable_qids)
             raise InputError(
                 f"{first}. {num_unusable} of {len(self.annotations)} rows are unusable, which is over a fifth; "
@@ -229,7 +229,7 @@ def name_identity(video: str) -> str:
     Returns:
         A value for `Inspection.identities`, which is never that of a file or of features.
     """
-    return f"name:{bare_name(video)}"
+    return f"name:{normalize_id(video)}"
 
 
 def durations_conflict(typed: float, measured: float) -> bool:
@@ -326,7 +326,7 @@ class _VideoInspector:
                 kind = "unreadable_features" if video in self.features else "missing_features"
                 self._report(video, kind, str(error))
         elif self.videos:
-            self._report(video, "missing_video", self.videos.absence(video))
+            self._report(video, "missing_video", self.videos.describe_missing(video))
 
     def _inspect_file(self, video: str, name: str, file: Path) -> None:
         """Inspect the features that were extracted from a file. If they are missing, stale or damaged, measure it."""
@@ -379,7 +379,7 @@ class _VideoInspector:
         """Record a measured duration, and report a typed one that conflicts with it."""
         self.durations[video] = measured
         if typed := self.first_annotations[video].duration:
-            self.inspection.compared_durations += 1
+            self.inspection.num_compared_durations += 1
             if durations_conflict(typed, measured):
                 message = f"{video} is said to last {typed:g} s, but lasts {measured:g} s"
                 self._report(video, "duration_conflict", message)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from feature_extraction.files import is_key
-from feature_extraction.names import bare_name
+from feature_extraction.names import normalize_id
 from nlvl.data.inspection import Inspection, Problem, name_identity
 from nlvl.data.records import Annotation, first_by_video
 
@@ -12,7 +12,7 @@ MAX_COPIES = 5
 SAME_DURATION_SECONDS = 0.05
 
 
-def discount_fillers(splits: Collection[Inspection]) -> None:
+def separate_filler_videos(splits: Collection[Inspection]) -> None:
     """Keep videos that share stand-in features from being taken for copies of one video.
 
     Some releases give the same filler features to every video that they lack. Such videos are told apart by name.
@@ -28,7 +28,7 @@ def discount_fillers(splits: Collection[Inspection]) -> None:
                 videos_by_identity.setdefault(identity, []).append((split, annotation))
 
     for group in videos_by_identity.values():
-        names = {bare_name(annotation.video) for _, annotation in group}
+        names = {normalize_id(annotation.video) for _, annotation in group}
         durations = [annotation.duration or 0 for _, annotation in group]
         if len(names) > MAX_COPIES or max(durations) - min(durations) > SAME_DURATION_SECONDS:
             for split, annotation in group:

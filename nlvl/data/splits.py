@@ -96,7 +96,7 @@ def find_split(root: Path, split: str) -> Path | None:
     return files[0] if files else None
 
 
-def only_annotations(root: Path) -> Path | None:
+def find_only_annotation_file(root: Path) -> Path | None:
     """Find a folder's one annotation file, whatever its name.
 
     CSV and TSV files are preferred to other files, and those to workbooks.

@@ -135,7 +135,7 @@ class FeatureStatistics:
         return slowest <= _pace(features) <= fastest
 
 
-def sample_of(annotations: Iterable[Annotation]) -> list[str]:
+def sample_videos(annotations: Iterable[Annotation]) -> list[str]:
     """Choose enough videos to measure or to judge a set of features.
 
     Args:

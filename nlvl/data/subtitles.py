@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from feature_extraction.errors import InputError, join_names
 from feature_extraction.files import read_text
-from feature_extraction.names import Names, bare_name, path_parts, without_suffix
+from feature_extraction.names import NameIndex, normalize_id, path_parts, without_suffix
 from nlvl.data.telemetry import is_telemetry
 from nlvl.data.times import parse_seconds
 
@@ -270,7 +270,7 @@ def transcripts_in(folder: Path, videos: Iterable[str]) -> dict[str, list[Cue]]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of transcripts")
     files = subtitle_files(folder)
-    names = Names(files, by_file=True)
+    names = NameIndex(files, by_file=True)
 
     videos_by_transcript: dict[str, list[str]] = {}
     for video in dict.fromkeys(videos):
@@ -289,7 +289,7 @@ def transcripts_in(folder: Path, videos: Iterable[str]) -> dict[str, list[Cue]]:
 
 def _owners(transcript: str, videos: list[str], folder: Path) -> list[str]:
     """Choose which of the videos that match one transcript it belongs to: c.vtt is not both day1/c and day2/c."""
-    if len({bare_name(video) for video in videos}) == 1:
+    if len({normalize_id(video) for video in videos}) == 1:
         return videos
     if owners := [video for video in videos if len(path_parts(video)) <= len(path_parts(transcript))]:
         return owners

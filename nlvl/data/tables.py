@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 from feature_extraction.errors import InputError
 from nlvl.data.columns import Candidates, Column, TableOptions, find_candidates, missing_fields
 
-__all__ = ["Header", "Table", "TableOptions", "find_header", "read_fields", "read_table", "table_text"]
-
 # A title and notes may come before the header, which is looked for in this many lines.
 HEADER_WITHIN_LINES = 30
 # Only this much of a line is tried as a header, since a file of another kind may be one long line.
@@ -255,7 +253,7 @@ def _unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def table_text(rows: Iterable[Iterable[object]]) -> str:
+def format_csv(rows: Iterable[Iterable[object]]) -> str:
     r"""Write CSV in which a spreadsheet takes no text for a formula.
 
     Args:
@@ -264,7 +262,7 @@ def table_text(rows: Iterable[Iterable[object]]) -> str:
     Returns:
         The text of the file.
 
-    >>> table_text([["=1+1", -2]])
+    >>> format_csv([["=1+1", -2]])
     "'=1+1,-2\n"
     """
     text = io.StringIO()

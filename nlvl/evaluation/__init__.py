@@ -7,11 +7,11 @@ from typing import Any
 
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.errors import InputError
-from nlvl.data.amount import Amount
 from nlvl.data.annotations import read_annotations
+from nlvl.data.budget_amounts import BudgetAmount
+from nlvl.data.columns import TableOptions
 from nlvl.data.data_record import DataRecord
 from nlvl.data.records import Annotation
-from nlvl.data.tables import TableOptions
 from nlvl.evaluation.captions import evaluate_captions
 from nlvl.evaluation.inputs import VideoSource, load_videos, read_split
 from nlvl.evaluation.localization import evaluate_spans
@@ -42,7 +42,7 @@ def evaluate(
     shuffle_rows: bool = False,
     out: str | Path | None = None,
     policies: str | Sequence[str] = (),
-    budgets: Amount | Sequence[Amount] = (),
+    budgets: BudgetAmount | Sequence[BudgetAmount] = (),
     table: TableOptions | None = None,
     trust: bool = False,
 ) -> Evaluation:

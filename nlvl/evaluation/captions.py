@@ -19,7 +19,7 @@ from nlvl.evaluation.result import Evaluation, Request
 from nlvl.inference.chapterer import write_captions
 from nlvl.inference.model_folder import Model
 from nlvl.inference.video_loader import Reader
-from nlvl.scoring.caption_metrics import IMPLEMENTATIONS, score_captions, tokens
+from nlvl.scoring.caption_metrics import IMPLEMENTATIONS, caption_words, score_captions
 
 
 def moment_clips(rows: Sequence[Annotation], video_of: VideoSource, frames: int) -> dict[str, Tensor]:
@@ -61,7 +61,7 @@ def evaluate_captions(request: Request) -> Evaluation:
         if row.video in trained and row.usable_spans and is_valid_query(row.query)
     ]
     by_qid, rng = moment_clips(rows, request.video_of, model.network.settings.frames), np.random.default_rng(0)
-    clips, counts = list(by_qid.values()), Counter(" ".join(tokens(row.query)) for row in train)
+    clips, counts = list(by_qid.values()), Counter(" ".join(caption_words(row.query)) for row in train)
     captions = write_captions(model, clips)
     beside = {
         "greedy": write_captions(model, clips, beam=1),
@@ -72,7 +72,7 @@ def evaluate_captions(request: Request) -> Evaluation:
     write_text(
         request.path(), "".join(json.dumps({"qid": qid, "caption": one}) + "\n" for qid, one in zip(by_qid, captions))
     )
-    copied = 100 * sum(" ".join(tokens(caption)) in counts for caption in captions) / max(1, len(captions))
+    copied = 100 * sum(" ".join(caption_words(caption)) in counts for caption in captions) / max(1, len(captions))
     return request.result(
         score_captions(rows, dict(zip(by_qid, captions))),
         {name: score_captions(rows, dict(zip(by_qid, others))) for name, others in beside.items()},

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from feature_extraction.errors import InputError
-from nlvl.data.amount import budget_label
+from nlvl.data.budget_amounts import budget_label
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import Scores, metric_label, paired_test, per_query
 
@@ -33,14 +33,14 @@ def compare(results: Sequence[Evaluation]) -> list[Comparison]:
     if any(result.task != first.task for result in results):
         raise InputError(f"runs for {' and '.join(sorted({result.task for result in results}))} cannot be compared")
     for at, other in enumerate(results):
-        if at and first.task == "locate" and same_rows(first, other):
+        if at and first.task == "locate" and same_annotations(first, other):
             before, after = per_query(first.annotations, first.found), per_query(other.annotations, other.found)
             videos = [row.video for row in first.annotations]
             tests.append(Comparison(at, {name: paired_test(after[name] - before[name], videos) for name in TESTED}))
     return tests
 
 
-def same_rows(first: Evaluation, second: Evaluation) -> bool:
+def same_annotations(first: Evaluation, second: Evaluation) -> bool:
     ours, theirs = ([(row.qid, row.query, row.spans) for row in result.annotations] for result in (first, second))
     return ours == theirs
 

@@ -12,12 +12,12 @@ import numpy as np
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from nlvl.data.annotations import read_annotations
+from nlvl.data.columns import TableOptions
 from nlvl.data.data_record import DataRecord
 from nlvl.data.inspection import inspect
 from nlvl.data.records import Annotation
 from nlvl.data.splits import find_split
-from nlvl.data.statistics import sample_of
-from nlvl.data.tables import TableOptions
+from nlvl.data.statistics import sample_videos
 from nlvl.inference.outputs import Video
 from nlvl.inference.video_loader import Reader
 
@@ -85,17 +85,17 @@ def load_videos(
     is_own = not paths or [Path(path).resolve() for path in paths] == [path.resolve() for path in own]
     within = Path(data.video_folder) if data and data.video_folder and is_own else None
     features = Features(paths or own, record.normalize, within)
-    record.require(features.provenance, str(features))
+    record.require_same_provenance(features.provenance, str(features))
     rate = record.seconds_per_row if is_own or trust else None
     found = inspect(rows, features, seconds_per_row=rate, dim=reader.width)
     found.require_features()
     found.require_consistent()
     for problem in found.of_kind("duration_conflict")[:CONFLICTS_LOGGED]:
         log.warning("%s", problem)
-    if not (trust or record.vouches_for(features.provenance)):
+    if not (trust or record.has_same_provenance(features.provenance)):
         # Judged together, so that one odd video of a set does not stop its evaluation.
-        sample = [record.join(features.parts(video), str(features)) for video in sample_of(rows)]
-        record.require_alike(np.concatenate(sample), str(features))
+        sample = [record.join(features.parts(video), str(features)) for video in sample_videos(rows)]
+        record.require_similar_values(np.concatenate(sample), str(features))
     return Loaded(
         found.annotations,
         lambda row: reader.encode_from(features, row.video, row.duration, trust=True),

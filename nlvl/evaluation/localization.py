@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from nlvl.data.amount import clips_allowed, parse_amount
+from nlvl.data.budget_amounts import clips_allowed, parse_budget
 from nlvl.data.queries import is_valid_query
 from nlvl.data.records import Annotation, by_video
 from nlvl.evaluation.inputs import VideoSource, shuffled
@@ -64,7 +64,7 @@ def _search(request: Request, policy: str, budget: float) -> tuple[Point, Predic
 
 def evaluate_spans(request: Request) -> Evaluation:
     localizer, rows, learned = Localizer(request.model), request.rows, request.model.policies
-    budgets = [parse_amount(budget) for budget in request.budgets] or list(SWEEP if request.policies else ())
+    budgets = [parse_budget(budget) for budget in request.budgets] or list(SWEEP if request.policies else ())
     policies = [*RULES, *learned] if "all" in request.policies else request.policies or [DEFAULT_POLICY]
     for policy in policies:
         choose_policy(policy, learned)

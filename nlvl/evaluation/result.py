@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlvl.data.amount import Amount, budget_label
+from nlvl.data.budget_amounts import BudgetAmount, budget_label
 from nlvl.data.data_record import DataRecord
 from nlvl.data.records import Annotation, Span
 from nlvl.evaluation.inputs import VideoSource
@@ -66,7 +66,7 @@ class Evaluation:
         return per_query(self.annotations, self.found)["miou"] / 100
 
     @property
-    def floor_overlaps(self) -> np.ndarray:
+    def floor_ious(self) -> np.ndarray:
         return (
             per_query(self.annotations, constant_predictions(self.annotations, self.floor_span or (0, 1)))["miou"] / 100
         )
@@ -123,7 +123,7 @@ class Request:
     batch_size: int
     shuffle_rows: bool
     policies: Sequence[str]
-    budgets: Sequence[Amount]
+    budgets: Sequence[BudgetAmount]
 
     def path(self, variant: str = "") -> Path:
         # The ending keeps this from replacing, or being taken for, a split's annotations in the same folder.

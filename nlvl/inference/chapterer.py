@@ -17,11 +17,11 @@ from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
-from feature_extraction.sources import Source
+from feature_extraction.sources import ClipSource
 from nlvl.chapters.change_points import change_points
 from nlvl.chapters.formats import Chapter
-from nlvl.chapters.markers import headline, hide_markers
-from nlvl.chapters.peaks import peaks
+from nlvl.chapters.markers import headline, remove_markers
+from nlvl.chapters.peaks import find_peaks
 from nlvl.chapters.sampling import sample_span
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.subtitles import Cue, read_subtitles
@@ -129,7 +129,7 @@ class Chapterer:
         """
         return self.loader.encode_from(features, video, duration, trust)
 
-    def open(self, file: str | Path) -> Source:
+    def open(self, file: str | Path) -> ClipSource:
         """Open a video file without encoding any of it.
 
         Args:
@@ -194,8 +194,10 @@ def _on_grid(video: Video, grid: timeline.Grid) -> Video:
 
 def _predicted_starts(model: Model[StepNetwork], video: Video, cues: Sequence[Cue]) -> np.ndarray:
     video = _on_grid(video, model.spec.grid)
-    speech = speech_features(video, cues if model.spec.use_transcript else (), model.text, model.network.sentence_vector)
-    times, heights = peaks(start_probs(model.network, video, speech), video.duration, video.changes)
+    speech = speech_features(
+        video, cues if model.spec.use_transcript else (), model.text, model.network.sentence_vector
+    )
+    times, heights = find_peaks(start_probs(model.network, video, speech), video.duration, video.changes)
     return times[heights >= model.calibration.threshold] if model.calibration else times
 
 
@@ -209,6 +211,6 @@ def _first_words(cues: Sequence[Cue], edges: list[float]) -> list[str]:
     """Each chapter's first sentence. A cue belongs to the chapter in which its middle lies."""
     inner_edges = edges[1:-1]
     texts_by_chapter: list[list[str]] = [[] for _ in pairwise(edges)]
-    for cue in hide_markers(cues):
+    for cue in remove_markers(cues):
         texts_by_chapter[bisect_right(inner_edges, (cue.start + cue.end) / 2)].append(cue.text)
     return [headline(" ".join(texts)) for texts in texts_by_chapter]

@@ -11,11 +11,11 @@ from feature_extraction.errors import DamageError, InputError, join_names
 from feature_extraction.features import Features
 from feature_extraction.files import video_key
 from feature_extraction.folders import find_videos, scan_folder
-from feature_extraction.names import Names
+from feature_extraction.names import NameIndex
 from feature_extraction.released import is_array_file
-from feature_extraction.sources import Source
+from feature_extraction.sources import ClipSource
 from feature_extraction.store import Store, is_store
-from feature_extraction.video import open_video
+from feature_extraction.containers import open_video
 from nlvl.inference.outputs import Video
 from nlvl.inference.video_loader import VideoLoader
 
@@ -30,7 +30,7 @@ class NamedVideo(NamedTuple):
         key: Gives a key of its content, which is the same under each of its names.
     """
 
-    open: Callable[[], Video | Source]
+    open: Callable[[], Video | ClipSource]
     key: Callable[[], str]
 
 
@@ -45,7 +45,7 @@ class Collection:
     """
 
     videos: dict[str, NamedVideo]
-    names: Names
+    names: NameIndex
     faults: list[str] = field(default_factory=list)
 
     def pick(self, name: str | None, where: Path) -> "Collection":
@@ -131,7 +131,7 @@ def collect(
 
 def _collect_feature_set(loader: VideoLoader, path: Path, trust: bool) -> Collection:
     features = Features(path)
-    loader.record.require(features.provenance, str(path))
+    loader.record.require_same_provenance(features.provenance, str(path))
     (stream,) = features.streams
     key_of = stream.key if isinstance(stream, Store) else str
     videos = {
@@ -144,12 +144,12 @@ def _collect_feature_set(loader: VideoLoader, path: Path, trust: bool) -> Collec
     return Collection(videos, features.names[0], features.faults)
 
 
-def _open_stored(loader: VideoLoader, features: Features, name: str, trust: bool) -> Video | Source:
+def _open_stored(loader: VideoLoader, features: Features, name: str, trust: bool) -> Video | ClipSource:
     """A stored video, or its file if its features are damaged and the model can encode it again."""
     try:
         return loader.encode_from(features, name, trust=trust)
     except DamageError as error:
-        file = features.file(name) if loader.record.vouches_for(features.provenance) else None
+        file = features.file(name) if loader.record.has_same_provenance(features.provenance) else None
         if file is None:
             raise
         log.warning("%s. Until then it is searched from its file", error)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from feature_extraction.errors import InputError, VideoError
-from nlvl.data.amount import Amount
+from nlvl.data.budget_amounts import BudgetAmount
 from nlvl.data.queries import validate_query
 from nlvl.inference.collection import Collection
 from nlvl.inference.localizer import DISTINCT_OVERLAP, Localizer
@@ -82,7 +82,7 @@ def locate_all(
     top_k: int = 1,
     threshold: float | None = None,
     policy: str | None = None,
-    budget: Amount | None = None,
+    budget: BudgetAmount | None = None,
 ) -> tuple[list[QueryResult], list[str]]:
     """Find each query in every video. One of several videos that cannot be read does not stop the others.
 

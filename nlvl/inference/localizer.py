@@ -12,8 +12,8 @@ from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
-from feature_extraction.sources import Source
-from nlvl.data.amount import Amount, parse_amount
+from feature_extraction.sources import ClipSource
+from nlvl.data.budget_amounts import BudgetAmount, parse_budget
 from nlvl.data.queries import validate_query
 from nlvl.inference.budgeted import BudgetedSearch
 from nlvl.inference.model import Model, zero_shot_model
@@ -121,7 +121,7 @@ class Localizer:
         """
         return self.loader.encode_from(features, video, duration, trust)
 
-    def open(self, file: str | Path) -> Source:
+    def open(self, file: str | Path) -> ClipSource:
         """Open a video file without encoding any of it.
 
         Args:
@@ -142,7 +142,7 @@ class Localizer:
         top_k: int = 1,
         threshold: float | None = None,
         policy: str | None = None,
-        budget: Amount | None = None,
+        budget: BudgetAmount | None = None,
     ) -> Moments:
         """Find where a sentence happens.
 
@@ -181,7 +181,7 @@ class Localizer:
         query: str,
         top_k: int = 5,
         policy: str | None = None,
-        budget: Amount | None = None,
+        budget: BudgetAmount | None = None,
         overlap: float = RANKED_OVERLAP,
     ) -> Answer:
         """Rank a sentence's best moments, however low they score.
@@ -208,7 +208,7 @@ class Localizer:
         top_k: int = 5,
         batch_size: int = BATCH_SIZE,
         policy: str | None = None,
-        budget: Amount | None = None,
+        budget: BudgetAmount | None = None,
         overlap: float = RANKED_OVERLAP,
     ) -> Iterator[Answer]:
         """Answer many queries in batches.
@@ -233,12 +233,16 @@ class Localizer:
             return predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
         if budget is None:
             raise InputError(f"the policy {policy} needs a budget: a share of the clips such as 0.1, or a number")
-        parse_amount(budget)
+        parse_budget(budget)
         choose_policy(policy, self.model.policies)
         return self._search_each(checked_jobs, predictor, policy, budget)
 
     def _search_each(
-        self, jobs: Iterable[tuple[AnyVideo, list[str]]], predictor: WindowedPredictor, name: str | None, budget: Amount
+        self,
+        jobs: Iterable[tuple[AnyVideo, list[str]]],
+        predictor: WindowedPredictor,
+        name: str | None,
+        budget: BudgetAmount,
     ) -> Iterator[Answer]:
         for video, queries in jobs:
             source = self.loader.to_source(video)

@@ -11,10 +11,10 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from feature_extraction.errors import InputError
-from feature_extraction.files import atomic, file_key, read_text, write_text
+from feature_extraction.files import atomic_write, file_key, read_text, write_text
 from feature_extraction.provenance import Provenance
 from feature_extraction.timeline import Grid
-from nlvl.data.data_record import after_move
+from nlvl.data.data_record import find_moved_path
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.parsing import parse_json
 from nlvl.data.statistics import FeatureStatistics
@@ -62,7 +62,7 @@ def save_model(model: Model[Network], folder: Path) -> None:
 def _save_weights(module: nn.Module, path: Path) -> None:
     # Each is copied, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    with atomic(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(save(tensors))
 
 
@@ -162,7 +162,7 @@ def _feature_record(saved: dict[str, Any], folder: Path) -> FeatureRecord:
         provenance = Provenance(**fields)
         if provenance.source:
             # An encoder's weights may have been moved along with the run.
-            provenance = replace(provenance, source=str(after_move(Path(provenance.source), folder)))
+            provenance = replace(provenance, source=str(find_moved_path(Path(provenance.source), folder)))
         streams.append(provenance)
     statistics = FeatureStatistics(**saved["statistics"]) if saved["statistics"] else None
-    return FeatureRecord(**saved | {"provenance": streams, "statistics": statistics})
+    return replace(FeatureRecord(**saved), provenance=streams, statistics=statistics)

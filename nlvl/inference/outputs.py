@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from feature_extraction.locations import Origin
-from feature_extraction.sources import Source
+from feature_extraction.sources import ClipSource
 from feature_extraction.timeline import Grid
 from nlvl.scoring.predictions import Moment
 
@@ -30,7 +30,7 @@ class Video:
     duration: float
     changes: np.ndarray | None = field(default=None, repr=False)
     gaps: Tensor | None = field(default=None, repr=False)
-    source: Source | None = field(default=None, repr=False)
+    source: ClipSource | None = field(default=None, repr=False)
     grid: Grid | None = field(default=None, repr=False)
 
     @property

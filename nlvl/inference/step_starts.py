@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from feature_extraction import timeline
-from nlvl.chapters.markers import hide_markers
+from nlvl.chapters.markers import remove_markers
 from nlvl.data.subtitles import Cue
 from nlvl.inference.outputs import Video
 from nlvl.models.layers.query_embeddings import SentenceVector
@@ -32,7 +32,7 @@ def speech_features(video: Video, cues: Sequence[Cue], text: QueryEncoder, sente
     """
     num_clips = len(video.features)
     speech = sentence_vector.vectors.new_zeros(num_clips, sentence_vector.vectors.shape[1])
-    cues = hide_markers(cues)
+    cues = remove_markers(cues)
     for first in range(0, len(cues), CUES_PER_BATCH):
         batch = cues[first : first + CUES_PER_BATCH]
         vectors = sentence_vector(text.tokens([cue.text for cue in batch]).to(speech.device))
@@ -60,7 +60,7 @@ def start_probs(network: StepNetwork, video: Video, speech: Tensor) -> np.ndarra
     speech = speech.to(device)
     num_clips = len(features)
     probs = np.zeros(num_clips)
-    for offset, weight in timeline.windows(num_clips, network.spec.window or num_clips):
+    for offset, weight in timeline.sliding_windows(num_clips, network.spec.window or num_clips):
         window = slice(offset, offset + len(weight))
         logits = network(features[None, window], speech[None, window])
         probs[window] += logits[:, 0, :, STARTS].sigmoid().mean(dim=0).cpu().numpy() * weight

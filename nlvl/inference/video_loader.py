@@ -13,7 +13,7 @@ from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import InputError, VideoError
 from feature_extraction.features import Features, read_features
 from feature_extraction.released import is_array_file
-from feature_extraction.sources import CachedVideo, InMemoryFeatures, Source, Watcher
+from feature_extraction.sources import CachedVideo, ClipSource, InMemoryFeatures, ProgressCallback
 from feature_extraction.timeline import Grid
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import durations_conflict
@@ -24,7 +24,7 @@ from nlvl.models.base import Network
 log = logging.getLogger(__name__)
 
 # What `encode` or `open` gave, or what they take.
-AnyVideo = Video | Source | np.ndarray | str | Path
+AnyVideo = Video | ClipSource | np.ndarray | str | Path
 
 
 @dataclass(eq=False, repr=False)
@@ -70,18 +70,20 @@ class VideoLoader:
             return True
         return self.dim == other.dim and self.record.normalize == other.record.normalize
 
-    def open(self, file: str | Path, watcher: Watcher | None = None, use_disk_cache: bool = True) -> Source:
+    def open(
+        self, file: str | Path, on_progress: ProgressCallback | None = None, use_disk_cache: bool = True
+    ) -> ClipSource:
         """Open a video file without encoding any of it.
 
         Args:
             file: The video.
-            watcher: Is told the clips done and the clips wanted, in place of a progress bar.
+            on_progress: Is told the clips done and the clips wanted, in place of a progress bar.
             use_disk_cache: False keeps the encoded clips in memory alone.
 
         Returns:
             Its clips on demand.
         """
-        return CachedVideo(Path(file), self.encoder(), self.record.normalize, watcher, use_disk_cache)
+        return CachedVideo(Path(file), self.encoder(), self.record.normalize, on_progress, use_disk_cache)
 
     def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
         """Encode a video file, or take a video's features.
@@ -115,13 +117,13 @@ class VideoLoader:
         Returns:
             The video.
         """
-        self.record.require(features.provenance, str(features))
+        self.record.require_same_provenance(features.provenance, str(features))
         where = f"{video} in {features}"
         measured = features.duration(video)
         if duration and measured and durations_conflict(duration, measured):
             log.warning("%s lasts %g s, and not the %g s that were given", where, measured, duration)
         joined = self.record.join(features.parts(video), where)
-        trust_kind = trust or self.record.vouches_for(features.provenance)
+        trust_kind = trust or self.record.has_same_provenance(features.provenance)
         source = replace(
             self._checked(joined, measured or duration, where, trust_kind=trust_kind, trust_rate=trust),
             changes=features.changes(video),
@@ -148,7 +150,7 @@ class VideoLoader:
             return video
         return self._on_grid(source)
 
-    def to_source(self, video: AnyVideo) -> Source:
+    def to_source(self, video: AnyVideo) -> ClipSource:
         """Get a video's clips on demand, for a search on a budget.
 
         Args:
@@ -168,7 +170,7 @@ class VideoLoader:
             video = video.source
         if not isinstance(video, InMemoryFeatures | CachedVideo):
             raise InputError(f"expected a video file, or what `encode` or `open` gave, and not {video!r:.60}")
-        is_checked = isinstance(video, InMemoryFeatures) and video.taken_by in (None, self.record)
+        is_checked = isinstance(video, InMemoryFeatures) and video.checked_for in (None, self.record)
         if self.dim is not None and not is_checked:
             self._require_suitable(video)
         return video
@@ -180,28 +182,28 @@ class VideoLoader:
             raise VideoError(f"{where}: the features are empty or not finite")
         self._require_dim(features, where)
         if not trust_kind:
-            self.record.require_alike(features, where)
+            self.record.require_similar_values(features, where)
         if duration is None:
             duration = self.record.duration_of(features, where, trust_rate)
         if not 0 < duration < np.inf:
             raise InputError(f"{where}: the features need a duration: the video's length in seconds")
-        return InMemoryFeatures(features, float(duration), normalized=self.record.normalize, taken_by=self.record)
+        return InMemoryFeatures(features, float(duration), normalized=self.record.normalize, checked_for=self.record)
 
     def _require_dim(self, features: np.ndarray, where: str) -> None:
         if self.dim not in (None, features.shape[1]):
             raise VideoError(f"{where}: the features are {features.shape[1]} wide, but the model takes {self.dim}")
 
-    def _require_suitable(self, source: Source) -> None:
+    def _require_suitable(self, source: ClipSource) -> None:
         where = "a video that another model encoded"
-        self.record.require(source.provenance, where)
+        self.record.require_same_provenance(source.provenance, where)
         if source.normalized != self.record.normalize:
             raise InputError(f"{where}: only one of the two normalizes its features; encode it with this one")
-        if not self.record.vouches_for(source.provenance):
+        if not self.record.has_same_provenance(source.provenance):
             features = source.fetch(np.arange(source.num_clips)).features
             self._require_dim(features, where)
-            self.record.require_alike(features, where)
+            self.record.require_similar_values(features, where)
 
-    def _on_grid(self, source: Source) -> Video:
+    def _on_grid(self, source: ClipSource) -> Video:
         clips = source.fetch(np.arange(source.num_clips))
         features = torch.from_numpy(self.grid.fit(clips.features, source.duration))
         changes = clips.changes if clips.changes.any() else None

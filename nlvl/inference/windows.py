@@ -120,7 +120,9 @@ class WindowedPredictor:
             num_clips = len(video.features)
             for first in range(0, len(queries), self.batch_size):
                 partials = [
-                    _PartialAnswer(video, query, len(windows), np.zeros(num_clips, np.float32), np.zeros((num_clips, 2)))
+                    _PartialAnswer(
+                        video, query, len(windows), np.zeros(num_clips, np.float32), np.zeros((num_clips, 2))
+                    )
                     for query in queries[first : first + self.batch_size]
                 ]
                 for window in windows:
@@ -130,7 +132,7 @@ class WindowedPredictor:
     def _windows(self, video: Video) -> list[_Window]:
         num_clips = len(video.features)
         windows = []
-        for offset, weight in timeline.windows(num_clips, self.model.spec.window or num_clips):
+        for offset, weight in timeline.sliding_windows(num_clips, self.model.spec.window or num_clips):
             covered = slice(offset, offset + len(weight))
             gaps = None if video.gaps is None else video.gaps[covered]
             windows.append(_Window(offset, video.features[covered], gaps, weight))
@@ -201,11 +203,13 @@ class WindowedPredictor:
         """Convert to seconds, move boundaries onto nearby cuts, and convert logits to scores."""
         seconds = timeline.to_seconds(spans, len(video.features), video.duration)
         if video.changes is not None:
-            seconds = cuts.snap(seconds, video.changes, video.duration)
+            seconds = cuts.snap_spans(seconds, video.changes, video.duration)
         if not self.overlap:
             seconds = disjoint(seconds)
         scores = self.model.calibration(logits) if self.model.calibration else np.exp(logits)
-        return [Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist()) if start < end]
+        return [
+            Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist()) if start < end
+        ]
 
 
 def _to_numpy(tensor: Tensor) -> np.ndarray:

@@ -83,7 +83,7 @@ class Network(nn.Module):
 
 
 class Proposals(NamedTuple):
-    """A network's N candidate spans for each of Q queries. nlvl ranks them, suppresses overlaps and converts to seconds.
+    """A network's N candidate spans for each of Q queries. nlvl ranks them, drops overlaps and converts to seconds.
 
     Attributes:
         spans: (Q, N, 2) starts and ends in clips, which may be fractions. Clip i covers [i, i + 1].

@@ -27,7 +27,7 @@ CIDER_SCALE = 10
 Ngram = tuple[str, ...]
 
 
-def tokens(sentence: str) -> list[str]:
+def caption_words(sentence: str) -> list[str]:
     """Split a sentence into the words that the metrics compare.
 
     Args:
@@ -36,7 +36,7 @@ def tokens(sentence: str) -> list[str]:
     Returns:
         Its words in lower case, without punctuation.
 
-    >>> tokens("Stir, then wait.")
+    >>> caption_words("Stir, then wait.")
     ['stir', 'then', 'wait']
     """
     return [word for word in words(sentence) if word[0].isalnum()]
@@ -53,8 +53,8 @@ def score_captions(annotations: Sequence[Annotation], captions: Mapping[str, str
     Returns:
         The means of `meteor` and `cider`, and the corpus-level `bleu`, all times 100.
     """
-    hypotheses = [tokens(captions.get(annotation.qid, "")) for annotation in annotations]
-    references = [tokens(annotation.query) for annotation in annotations]
+    hypotheses = [caption_words(captions.get(annotation.qid, "")) for annotation in annotations]
+    references = [caption_words(annotation.query) for annotation in annotations]
     videos = [annotation.video for annotation in annotations]
 
     per_caption = {"meteor": 100 * _meteor(hypotheses, references), "cider": 100 * cider(hypotheses, references)}

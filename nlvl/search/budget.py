@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from feature_extraction import cuts
-from feature_extraction.sources import Source
-from nlvl.data.amount import Amount, clips_allowed
+from feature_extraction.sources import ClipSource
+from nlvl.data.budget_amounts import BudgetAmount, clips_allowed
 
 
 class OverBudget(RuntimeError):
@@ -27,14 +27,14 @@ class Budget:
         rounds: The new clips of each call to `look`.
     """
 
-    def __init__(self, source: Source, amount: Amount) -> None:
+    def __init__(self, source: ClipSource, amount: BudgetAmount) -> None:
         self.source = source
         self.num_clips = source.num_clips
         self.left = clips_allowed(amount, source.num_clips)
         self.seen = np.zeros(self.num_clips, bool)
         self.rounds: list[np.ndarray] = []
         self._features: dict[int, np.ndarray] = {}
-        self._changes = np.zeros((self.num_clips, cuts.STEPS), np.float32)
+        self._changes = np.zeros((self.num_clips, cuts.STEPS_PER_CLIP), np.float32)
 
     def look(self, clips: Iterable[int]) -> np.ndarray:
         """See some clips. Looking at one again is free.

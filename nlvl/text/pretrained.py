@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from typing_extensions import override
 
-from feature_extraction.encoders.hub import in_equal_batches, load_pretrained, load_tokenizer
-from feature_extraction.encoders.pieces import in_pieces
+from feature_extraction.encoders.hub import load_pretrained, load_tokenizer, run_batched_by_length
+from feature_extraction.encoders.pieces import tokenize_in_pieces
 from feature_extraction.errors import InputError
 from nlvl.text.frozen import FrozenQueryEncoder
 from nlvl.text.query_encoder import TextConfig, TextContext, register_query_encoder
@@ -81,7 +81,9 @@ class PretrainedText(FrozenQueryEncoder):
         """For each query, the ids of each of its pieces. Only one that is over the encoder's limit has several."""
         num_positions = getattr(self._encoder.config, "max_position_embeddings", sys.maxsize)
         limit = min(self._tokenizer.model_max_length, num_positions)
-        pieces_by_query = in_pieces(queries, lambda texts: self._tokenizer(texts, truncation=False)["input_ids"], limit)
+        pieces_by_query = tokenize_in_pieces(
+            queries, lambda texts: self._tokenizer(texts, truncation=False)["input_ids"], limit
+        )
         for query, pieces in zip(queries, pieces_by_query):
             if not all(pieces):
                 raise InputError(f"the query {query!r:.80} has no token that the text encoder knows")
@@ -95,7 +97,7 @@ class PretrainedText(FrozenQueryEncoder):
     @torch.no_grad()
     def encode(self, queries: list[str]) -> list[Tensor]:
         pieces_by_query = self._token_ids(queries)
-        encoded_pieces = iter(in_equal_batches(list(chain.from_iterable(pieces_by_query)), self._encode_ids))
+        encoded_pieces = iter(run_batched_by_length(list(chain.from_iterable(pieces_by_query)), self._encode_ids))
         encoded_queries = []
         for pieces in pieces_by_query:
             vectors = torch.cat(list(islice(encoded_pieces, len(pieces))))

@@ -9,8 +9,8 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, DictConfig, OmegaConf
 
 from feature_extraction.errors import InputError
+from nlvl.data.columns import TableOptions
 from nlvl.data.searches import read_searches
-from nlvl.data.tables import TableOptions
 from nlvl.models import MODELS
 from nlvl.models.scorer import PlusSettings
 from nlvl.search import LEARNED

@@ -15,12 +15,12 @@ from feature_extraction.store import is_store
 from nlvl.data.annotations import read_annotations
 from nlvl.data.data_record import DataRecord
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.inspection import MOST_FAULTY, Inspection, inspect
-from nlvl.data.leaks import discount_fillers
+from nlvl.data.inspection import MAX_FAULTY_FRACTION, Inspection, inspect
+from nlvl.data.leaks import separate_filler_videos
 from nlvl.data.queries import is_valid_query
 from nlvl.data.records import Annotation, by_video
-from nlvl.data.splits import SPLITS, find_split, only_annotations
-from nlvl.data.statistics import FeatureStatistics, sample_of
+from nlvl.data.splits import SPLITS, find_only_annotation_file, find_split
+from nlvl.data.statistics import FeatureStatistics, sample_videos
 from nlvl.data.subtitles import Cue, transcripts_in
 from nlvl.scoring.floor import fit_floor
 from nlvl.training.config import DatasetConfig
@@ -98,7 +98,7 @@ def load_dataset(config: DatasetConfig, earlier: DataRecord | None = None) -> Da
         features=features,
         width=found["train"].dim,
         num_clips=found["train"].num_clips,
-        feature_record=_describe(features, sample_of(train), config),
+        feature_record=_describe(features, sample_videos(train), config),
         record=record,
         key=content_key([ascii([checksums, labels]).encode()]),
     )
@@ -108,7 +108,7 @@ def _read_splits(config: DatasetConfig) -> dict[str, list[Annotation]]:
     root = config.folder
     files = {split: root / name if (name := getattr(config, split)) else find_split(root, split) for split in SPLITS}
     if not any(files.values()):
-        files["train"] = only_annotations(root)
+        files["train"] = find_only_annotation_file(root)
     if files["train"] is None:
         raise InputError(f"{root}: no annotation file's name ends in 'train'; name one with dataset.train=FILE")
     return {split: read_annotations(file, config.table) for split, file in files.items() if file}
@@ -132,9 +132,9 @@ def _inspect_splits(
         # An unusable test row scores zero, and the result says so.
         if split != "test":
             found[split].require_mostly_usable()
-    discount_fillers(found.values())
+    separate_filler_videos(found.values())
     miscounted = found["train"].of_kind("row_count")
-    if config.seconds_per_row and len(miscounted) > MOST_FAULTY * len(found["train"].num_clips):
+    if config.seconds_per_row and len(miscounted) > MAX_FAULTY_FRACTION * len(found["train"].num_clips):
         raise InputError(
             f"{miscounted[0]}. {len(miscounted)} of {len(found['train'].num_clips)} videos contradict "
             "dataset.seconds_per_row; correct it, or leave it out"

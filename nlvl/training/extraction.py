@@ -40,7 +40,7 @@ def extract_missing(config: DatasetConfig, videos: Scan | None, names: Collectio
     encoder = choose_encoder(config.encoder, EncoderOptions(config.weights, config.seconds_per_row), store)
     if videos and names:
         log.info("Extracting features of %d videos into %s", len(names), store)
-        require_readable(extract(videos.only(sorted(names)), store, encoder).failed.values())
+        require_readable(extract(videos.subset(sorted(names)), store, encoder).failed.values())
 
 
 def require_readable(failures: Collection[object]) -> None:

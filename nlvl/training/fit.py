@@ -19,8 +19,8 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.errors import InputError
-from feature_extraction.files import atomic, write_text
-from nlvl.data.tables import table_text
+from feature_extraction.files import atomic_write, write_text
+from nlvl.data.tables import format_csv
 from nlvl.training.config import Config
 from nlvl.training.folder import CHECKPOINT_FILE
 from nlvl.training.recipe import Recipe
@@ -38,7 +38,7 @@ class _WholeFiles(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         content = io.BytesIO()
         torch.save(checkpoint, content)
-        with atomic(Path(path)) as temporary:
+        with atomic_write(Path(path)) as temporary:
             temporary.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def _table(progress: Progress) -> str:
     lines += [
         [at, loss, *(points.get(at + 1, {}).get(name, "") for name in names)] for at, loss in enumerate(progress.losses)
     ]
-    return table_text(lines)
+    return format_csv(lines)
 
 
 def build_trainer(options: dict[str, Any], folder: Path | None = None) -> pl.Trainer:

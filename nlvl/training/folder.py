@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from feature_extraction.errors import InputError
-from feature_extraction.files import LOCK_FILE, PARTIAL, is_unused, read_text, write_text
+from feature_extraction.files import LOCK_FILE, TEMPORARY_PATTERN, is_unused, read_text, write_text
 from nlvl.inference.model_folder import MODEL_FILE
 from nlvl.training.config import Config, DatasetConfig
 
@@ -84,7 +84,7 @@ def claim(folder: Path, config: Config, data_key: str) -> Iterator[None]:
         require_same_data(folder, data_key)
         if (folder / MODEL_FILE).exists():
             raise InputError(f"{folder}: another process has just finished this run")
-        for leftover in folder.glob(PARTIAL):
+        for leftover in folder.glob(TEMPORARY_PATTERN):
             leftover.unlink()
         write_text(folder / SETTINGS_FILE, _settings(config))
         write_text(folder / KEY_FILE, data_key)

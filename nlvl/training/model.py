@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from feature_extraction.errors import InputError
-from nlvl.data.statistics import sample_of
+from nlvl.data.statistics import sample_videos
 from nlvl.inference.model_folder import Model, lazy_encoder
 from nlvl.models import build_network, network_type
 from nlvl.models.network import Shape
@@ -66,14 +66,14 @@ def new_model(config: Config, data: Dataset, device: torch.device) -> Model:
 
 def continued_model(earlier: Model, config: Config, data: Dataset) -> Model:
     """The earlier run's weights and query encoder in a new network of this run's settings."""
-    earlier.features.require(data.features.provenance, str(data.features))
+    earlier.features.require_same_provenance(data.features.provenance, str(data.features))
     if data.width != earlier.shape.feature_width or config.dataset.normalize != earlier.features.normalize:
         raise InputError(
             f"{config.init_from} was trained on features {earlier.shape.feature_width} wide with dataset.normalize="
             f"{earlier.features.normalize}; these are {data.width} wide with {config.dataset.normalize}"
         )
-    if earlier.features.statistics and not earlier.features.vouches_for(data.features.provenance):
-        sample = [data.features.read(video) for video in sample_of(data.train)]
+    if earlier.features.statistics and not earlier.features.has_same_provenance(data.features.provenance):
+        sample = [data.features.read(video) for video in sample_videos(data.train)]
         if difference := earlier.features.statistics.difference(np.concatenate(sample)):
             raise InputError(
                 f"{data.features}: not the kind of features that {config.init_from} was trained on; {difference}. "

@@ -13,7 +13,7 @@ from nlvl.data.records import Annotation
 from nlvl.models.network import Shape
 from nlvl.models.queries import TextShape
 from nlvl.models.vslnet import VSLNetSettings
-from nlvl.spans import snap
+from nlvl.spans import snap_to_clips
 from nlvl.training.config import PublishedRecipeConfig
 from nlvl.training.dataset import Dataset
 from nlvl.training.recipe import Recipe
@@ -35,7 +35,7 @@ class PublishedRecipe(Recipe):
 
     def prepare(self, fine_tuning: bool) -> None:
         self.labels = [
-            [snap(self.positions(row, length), length) for row in rows]
+            [snap_to_clips(self.positions(row, length), length) for row in rows]
             for rows, length in zip(self.videos, self.lengths)
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from feature_extraction.errors import InputError
-from nlvl.data.inspection import MOST_FAULTY, Inspection
+from nlvl.data.inspection import MAX_FAULTY_FRACTION, Inspection
 from nlvl.data.leaks import shared_videos
 from nlvl.data.records import Annotation, by_video
 from nlvl.data.splits import hold_out
@@ -33,7 +33,7 @@ def separate(found: Mapping[str, Inspection], config: DatasetConfig) -> dict[str
         leaked = {problem.video for problem in shared}
         rows[split] = [row for row in rows[split] if row.video not in leaked]
         total = len(found[split].annotations)
-        if split == "train" and total - len(rows[split]) > MOST_FAULTY * total:
+        if split == "train" and total - len(rows[split]) > MAX_FAULTY_FRACTION * total:
             raise InputError(
                 f"{shared[0]}. Without the {len(shared)} video(s) that the splits share, {len(rows[split])} of {total} "
                 "training rows are left. Split by video; or if the splits are meant to share videos, add "

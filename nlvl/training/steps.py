@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feature_extraction.timeline import Grid
-from nlvl.chapters.markers import hide_markers
-from nlvl.chapters.peaks import peaks
+from nlvl.chapters.markers import remove_markers
+from nlvl.chapters.peaks import find_peaks
 from nlvl.data.batches import Movable
 from nlvl.data.records import Annotation, by_video
 from nlvl.inference.chapterer import speech_rows, start_chances
@@ -57,13 +57,13 @@ class StepRecipe(Recipe):
 
     @staticmethod
     def texts(settings: StepsSettings, data: Dataset) -> list[str]:
-        heard = (cue.text for video in by_video(data.train) for cue in hide_markers(data.transcripts.get(video, [])))
+        heard = (cue.text for video in by_video(data.train) for cue in remove_markers(data.transcripts.get(video, [])))
         return [*Recipe.texts(settings, data), *(heard if settings.transcript else ())]
 
     @torch.no_grad()
     def prepare(self, fine_tuning: bool) -> None:
         spoken = self.data.transcripts.values() if self.model.shape.listens else ()
-        self.model.text.preload([*self.data.queries, *(cue.text for cues in spoken for cue in hide_markers(cues))])
+        self.model.text.preload([*self.data.queries, *(cue.text for cues in spoken for cue in remove_markers(cues))])
         self.spans = [
             np.concatenate([self.positions(row, length) for row in rows])
             for rows, length in zip(self.videos, self.lengths)
@@ -133,7 +133,9 @@ class StepRecipe(Recipe):
         found = {}
         for name, (first, *_) in by_video(rows).items():
             video = self.video(first)
-            found[name] = peaks(start_chances(self.model, video, self._speech(first)), video.duration, video.changes)
+            found[name] = find_peaks(
+                start_chances(self.model, video, self._speech(first)), video.duration, video.changes
+            )
         return found
 
     def _by_threshold(self, found: Mapping[str, Any]) -> list[dict[str, float]]:

@@ -138,7 +138,7 @@ def plot_recall(results: Results, width: float = COLUMN_WIDTH) -> Plot:
                 clip_on=False,
                 **series_style(index),
             )
-        floor_recall = _recall_curve(first_result.floor_overlaps)
+        floor_recall = _recall_curve(first_result.floor_ious)
         axes.plot(RECALL_CURVE_THRESHOLDS, floor_recall, label="floor", color=GREY, linestyle=":")
         axes.set(title="Recall against IoU", xlabel="IoU threshold", ylabel="R@1, %", xlim=(0, 1), ylim=(0, 100))
         axes.grid()

@@ -12,7 +12,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from feature_extraction.errors import InputError
-from feature_extraction.files import atomic
+from feature_extraction.files import atomic_write
 
 # From Okabe and Ito's palette. Series also differ in marker and dash, so colour is never the only sign.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -138,5 +138,5 @@ def save(figure: Figure, path: str | Path) -> None:
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in FILE_FORMATS:
         raise InputError(f"{path}: a plot is written as .png, .svg or .pdf")
-    with atomic(Path(path)) as temporary:
+    with atomic_write(Path(path)) as temporary:
         temporary.write_bytes(render(figure, kind))

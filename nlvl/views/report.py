@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jinja2 import Environment
 
 from feature_extraction.files import content_key, write_text
-from nlvl.evaluation.comparison import Comparison, names, same_rows, score_columns, sweep_table
+from nlvl.evaluation.comparison import Comparison, names, same_annotations, score_columns, sweep_table
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import metric_label
 from nlvl.scoring.predictions import Moment
@@ -49,7 +49,7 @@ def write_report(results: Sequence[Evaluation], tests: Sequence[Comparison], fol
     Returns:
         The path of the HTML file.
     """
-    comparable = [result for result in results if result.task == "locate" and same_rows(results[0], result)]
+    comparable = [result for result in results if result.task == "locate" and same_annotations(results[0], result)]
     template = Environment(autoescape=True, trim_blocks=True).from_string(_read_static("report.html"))
     page = template.render(
         results=results,

@@ -24,7 +24,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from feature_extraction.errors import InputError
-from nlvl.data.amount import parse_amount
+from nlvl.data.budget_amounts import parse_budget
 from nlvl.data.queries import validate_query
 from nlvl.inference.chapterer import Chapterer
 from nlvl.inference.localizer import Localizer
@@ -238,7 +238,7 @@ def _timeline_inches(requested: object) -> float:
 
 def _answer_query(upload: Upload, query: str, budget: str | float | None, inches: float) -> dict[str, object]:
     """Locate a query and draw its timeline. This blocks, so it is run in a worker thread."""
-    moments = upload.locate(query, None if budget is None else parse_amount(budget))
+    moments = upload.locate(query, None if budget is None else parse_budget(budget))
     # The timeline shows only the moments that passed the model's threshold.
     answer = replace(moments.answer, moments=list(moments))
     timeline = plot_timeline(answer, top_k=TOP_K, width=inches, title=False)
@@ -294,7 +294,7 @@ def run(listener: socket.socket, localizer: Localizer, chapterer: Chapterer, max
         max_upload: The size of the largest video that is accepted, in bytes.
     """
     # The video and text encoders are loaded on first use.
-    localizer.encoder()
+    localizer.loader.encoder()
     localizer.model.text.tokens(["so that the first visitor does not wait for the model"])
 
     host, port = listener.getsockname()[:2]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_extraction.errors import InputError
-from feature_extraction.sources import Source
-from feature_extraction.writing import cut, plays_in_browsers
+from feature_extraction.sources import ClipSource
+from feature_extraction.writing import browser_media_type, cut
 from nlvl.chapters.formats import Chapter
 from nlvl.inference.chapterer import Chapterer
 from nlvl.inference.localizer import Localizer
@@ -86,7 +86,7 @@ class Upload:
         progress: The clips done and the clips in all of the encoding that is under way.
     """
 
-    source: Source
+    source: ClipSource
 
     def __init__(
         self, folder: Path, name: str, localizer: Localizer, chapterer: Chapterer, model_lock: FairLock
@@ -128,8 +128,8 @@ class Upload:
 
     def open(self) -> None:
         """Open the uploaded file as a video. If browsers cannot play it, start converting it in the background."""
-        self.source = self._localizer.open(self.file, self._on_progress, keep=False)
-        if media_type := plays_in_browsers(self.file):
+        self.source = self._localizer.loader.open(self.file, self._on_progress, use_disk_cache=False)
+        if media_type := browser_media_type(self.file):
             self.playable = PlayableFile(self.file, media_type)
         else:
             self._run_in_background(self._convert_for_player)
@@ -214,7 +214,7 @@ class Upload:
             self._num_encoded = end
         elif self._encoded_video is None:  # Another thread may have finished while this one waited for the lock.
             chapters = self._chapterer.chapters(self.source)
-            video = self._localizer.whole(self.source)
+            video = self._localizer.loader.to_video(self.source)
             self.chapters = chapters
             self._encoded_video = video
 

@@ -11,7 +11,7 @@ from feature_extraction.timeline import format_time
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation
 from nlvl.data.subtitles import read_subtitles
-from nlvl.data.tables import table_text
+from nlvl.data.tables import format_csv
 from nlvl.scoring.metrics import score
 from nlvl.scoring.predictions import Moment, read_predictions, write_predictions
 
@@ -53,7 +53,7 @@ def test_a_table_reads_the_same_however_it_was_saved(path, rows, separator, spel
 
 @given(ROWS)
 def test_our_own_tables_hold_no_formula_and_read_back(path, rows):
-    text = table_text([("video", "start", "end", "query"), *rows])
+    text = format_csv([("video", "start", "end", "query"), *rows])
     assert not any(cell.startswith(tuple("=+-@")) for cells in csv.reader(io.StringIO(text)) for cell in cells)
     path.write_text(text, "utf-8")
     assert plain(read_annotations(path)) == rows

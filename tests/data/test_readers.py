@@ -10,7 +10,7 @@ import pytest
 from feature_extraction.errors import InputError
 from nlvl.data import Annotation, TableOptions, read_annotations, readers, register_reader
 from nlvl.data.readers import READERS
-from nlvl.data.splits import find_split, only_annotations
+from nlvl.data.splits import find_only_annotation_file, find_split
 
 TABLE = "video,start,end,query\na,1,5,from the table\n"
 DOOR = {"video": "a", "query": "a door opens", "spans": ((1.0, 4.5),)}
@@ -171,9 +171,9 @@ def test_a_header_that_goes_on_in_the_next_line_is_checked_in_full(path):
 @pytest.mark.parametrize("name", ["train.xml", "my_train.XML", "train.xml.gz"])
 def test_a_plugins_suffixes_count_when_splits_are_found(tmp_path, name):
     (tmp_path / name).touch()
-    assert find_split(tmp_path, "train") is only_annotations(tmp_path) is None
+    assert find_split(tmp_path, "train") is find_only_annotation_file(tmp_path) is None
     register_constant(None, suffixes=(".gz", ".xml", ".xml.gz"))
-    assert find_split(tmp_path, "train") == only_annotations(tmp_path) == tmp_path / name
+    assert find_split(tmp_path, "train") == find_only_annotation_file(tmp_path) == tmp_path / name
 
 
 def test_a_plugins_format_is_checked_and_trained_on(nlvl, train, make_set, tmp_path):

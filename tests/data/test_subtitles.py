@@ -4,7 +4,7 @@ import re
 import pytest
 
 from feature_extraction.errors import InputError
-from nlvl.chapters.markers import hide_markers, markers
+from nlvl.chapters.markers import find_markers, remove_markers
 from nlvl.data.subtitles import Cue, read_subtitles, subtitles_beside, transcripts_in
 
 CUES = [Cue(1.5, 4, "Cut the onion & fry it"), Cue(65, 70.25, "2"), Cue(71, 72, "Serve")]
@@ -173,8 +173,14 @@ def test_markers_are_found_in_any_wording_and_then_hidden():
         "a footstep 6",
     ]
     cues = [Cue(at, at + 1, text) for at, text in enumerate(said)]
-    assert [(marker.number, int(marker.time)) for marker in markers(cues)] == [(1, 0), (2, 1), (3, 2), (4, 3), (5, 4)]
-    assert [cue.text for cue in hide_markers(cues)] == ["cut", "now", "fry", "wait", "a footstep 6"]
+    assert [(marker.number, int(marker.time)) for marker in find_markers(cues)] == [
+        (1, 0),
+        (2, 1),
+        (3, 2),
+        (4, 3),
+        (5, 4),
+    ]
+    assert [cue.text for cue in remove_markers(cues)] == ["cut", "now", "fry", "wait", "a footstep 6"]
 
 
 def test_a_transcript_is_not_given_to_its_videos_namesake(tmp_path):

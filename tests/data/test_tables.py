@@ -5,8 +5,8 @@ import pytest
 
 from feature_extraction.errors import InputError
 from nlvl.data.annotations import read_annotations
+from nlvl.data.columns import TableOptions
 from nlvl.data.splits import find_split
-from nlvl.data.tables import TableOptions
 from nlvl.scoring.predictions import Moment, read_predictions, write_predictions
 
 HEADER = "video,start,end,query\n"

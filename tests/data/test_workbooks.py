@@ -6,8 +6,8 @@ import pytest
 from feature_extraction.errors import InputError
 from nlvl.data import workbooks
 from nlvl.data.annotations import read_annotations
-from nlvl.data.splits import find_split, only_annotations
-from nlvl.data.tables import TableOptions
+from nlvl.data.columns import TableOptions
+from nlvl.data.splits import find_only_annotation_file, find_split
 
 HEADER = ["video", "start", "end", "query"]
 ONE_ROW = [HEADER, ["a", 1, 5, "x"]]
@@ -80,6 +80,6 @@ def test_a_workbook_is_a_split_unless_its_export_lies_beside_it(tmp_path):
     path = save(tmp_path / "train.xlsx", moments=ONE_ROW)
     (tmp_path / "~$train.xlsx").touch()
     (tmp_path / "README.txt").write_text("Our labels")
-    assert find_split(tmp_path, "train") == only_annotations(tmp_path) == path
+    assert find_split(tmp_path, "train") == find_only_annotation_file(tmp_path) == path
     (tmp_path / "train.txt").write_text("a 1 5##x")
-    assert find_split(tmp_path, "train") == only_annotations(tmp_path) == tmp_path / "train.txt"
+    assert find_split(tmp_path, "train") == find_only_annotation_file(tmp_path) == tmp_path / "train.txt"

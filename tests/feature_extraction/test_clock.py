@@ -4,7 +4,7 @@ import pytest
 from recordings import BEEP_SECOND, RATE, beeps, join, numbered, numbers_at, record, record_fields
 
 from feature_extraction.video import VideoFile
-from feature_extraction.writing import cut, plays_in_browsers
+from feature_extraction.writing import browser_media_type, cut
 
 KINDS = {".ts": ("libx264", ("aac", 48_000, "mono")), ".vob": ("mpeg2video", ("mp2", 48_000, "mono"))}
 # The second at which each of the joined recordings starts its clock. MPEG clocks wrap at 95,443.7 s.
@@ -86,4 +86,4 @@ def test_a_still_in_the_first_track_is_passed_over(tmp_path):
     video = VideoFile(tmp_path / "v.mkv")
     assert video.duration == 2
     assert numbers_at(video, [0, 30]) == [0, 30]
-    assert plays_in_browsers(video.path) is None
+    assert browser_media_type(video.path) is None

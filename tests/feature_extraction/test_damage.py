@@ -7,8 +7,9 @@ from recordings import RATE, numbers_at, record, spoil
 from videos import FRAMES, write
 
 from feature_extraction.errors import VideoError
-from feature_extraction.video import VideoFile, open_video
-from feature_extraction.writing import cut, plays_in_browsers
+from feature_extraction.video import VideoFile
+from feature_extraction.containers import open_video
+from feature_extraction.writing import browser_media_type, cut
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_a_bad_packet_costs_only_the_frames_near_it(tmp_path, name, codec, heigh
     seen = numbers_at(video, range(75))
     assert seen[:24] == list(range(24))
     assert seen[40:] == list(range(40, 75))
-    assert plays_in_browsers(video.path) is None
+    assert browser_media_type(video.path) is None
 
 
 def test_the_last_good_frame_stands_in(tmp_path):

@@ -9,7 +9,7 @@ from videos import FRAMES, write
 
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
-from feature_extraction.store import SHARDS, Store
+from feature_extraction.store import SHARD_PATTERN, Store
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_kill_leaves_finished_videos_whole(extract, demo, tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "nlvl", "extract", folder, "--out", store, "--encoder", "motion"]
     ) as child:
-        while len(list(store.glob(SHARDS))) < 3 and child.poll() is None:
+        while len(list(store.glob(SHARD_PATTERN))) < 3 and child.poll() is None:
             time.sleep(0.005)
         child.send_signal(signal.SIGKILL)
     kept = sorted(Store(store).names())

@@ -20,7 +20,7 @@ from feature_extraction.errors import InputError
 from feature_extraction.extraction import extract
 from feature_extraction.features import Features
 from feature_extraction.folders import find_videos, scan_folder
-from feature_extraction.store import SHARDS, Provenance, Store, prune, write_shard
+from feature_extraction.store import SHARD_PATTERN, Provenance, Store, prune, write_shard
 
 MOTION = build_encoder("motion")
 
@@ -156,7 +156,7 @@ def test_results_follow_renames_deletions_and_replacements(nlvl, demo, film, tmp
     assert hits() == [("back.mp4", True, [])]
     assert "(offline)" in nlvl("locate", store, SENTENCES[0], "--model", demo[0] / "run").out
     assert nlvl("extract", "--out", store, "--forget", folder / "back.mp4", "--prune", "--json").json["erased"] == 1
-    assert len(list(store.glob(SHARDS))) == 2
+    assert len(list(store.glob(SHARD_PATTERN))) == 2
 
 
 def test_a_linked_drive_goes_offline_and_a_deleted_subfolder_goes(put, sync, tmp_path):
@@ -203,7 +203,7 @@ def test_pruning_a_shard_of_several_videos_keeps_the_others(tmp_path):
     write_shard(tmp_path, made, [("a", np.ones((3, 2)), 3.0)])
     assert prune(tmp_path) == 1
     assert held(tmp_path) == {"a": 3, "b": 2}
-    assert len(list(tmp_path.glob(SHARDS))) == 2
+    assert len(list(tmp_path.glob(SHARD_PATTERN))) == 2
 
 
 def test_a_scan_follows_links_once_and_says_what_it_passes_over(nlvl, put, tmp_path):

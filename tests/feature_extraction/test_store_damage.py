@@ -15,7 +15,7 @@ from feature_extraction import files
 from feature_extraction.catalog import CATALOG_FILE
 from feature_extraction.errors import DamageError
 from feature_extraction.features import Features
-from feature_extraction.store import SHARDS, Store
+from feature_extraction.store import SHARD_PATTERN, Store
 from nlvl import InputError, Localizer
 
 
@@ -63,7 +63,7 @@ def as_format_2(store):
 def test_a_damaged_shard_is_named_and_its_video_encoded_again(nlvl, locate, library, tmp_path, damage):
     folder, store = library
     before = locate(store).json
-    shard = min(store.glob(SHARDS))
+    shard = min(store.glob(SHARD_PATTERN))
     DAMAGE[damage](shard)
     from_file = locate(store)
     assert (from_file.code, from_file.json) == (0, before)
@@ -79,7 +79,7 @@ def test_a_damaged_shard_is_named_and_its_video_encoded_again(nlvl, locate, libr
 def test_no_zeroed_stretch_of_a_shard_gives_wrong_features(library):
     _, store = library
     sound = Store(store)
-    shard = min(store.glob(SHARDS))
+    shard = min(store.glob(SHARD_PATTERN))
     content = shard.read_bytes()
     right = sound.read("film.mp4"), sound.changes("film.mp4")
     refused = 0
@@ -111,7 +111,7 @@ def test_a_store_of_format_2_is_searched_unchanged_and_mended_by_extract(nlvl, l
     content = {path: path.read_bytes() for path in store.iterdir()}
     assert locate(store).json == before
     assert {path: path.read_bytes() for path in store.iterdir()} == content
-    film, other = sorted(store.glob(SHARDS))
+    film, other = sorted(store.glob(SHARD_PATTERN))
     truncate(other)
     damaged = locate(store)
     assert (damaged.code, damaged.json[0]["moments"]) == (1, before[0]["moments"])
@@ -132,7 +132,7 @@ def test_a_store_of_format_2_is_searched_unchanged_and_mended_by_extract(nlvl, l
 def test_zeroed_names_in_format_2_neither_hang_nor_mislead(library):
     _, store = library
     as_format_2(store)
-    shard = min(store.glob(SHARDS))
+    shard = min(store.glob(SHARD_PATTERN))
     content = shard.read_bytes()
     heap = content.index(b"GCOL")
     for first in range(heap, content.index(b"film.mp4", heap) + 8, 8):
@@ -144,7 +144,7 @@ def test_zeroed_names_in_format_2_neither_hang_nor_mislead(library):
 def test_a_duration_that_format_2_measured_wrongly_is_corrected(nlvl, library):
     folder, store = library
     as_format_2(store)
-    with h5py.File(max(store.glob(SHARDS)), "r+") as shard:
+    with h5py.File(max(store.glob(SHARD_PATTERN)), "r+") as shard:
         shard["00000000"].attrs["duration"] = 3008.0
     assert nlvl("extract", folder, "--out", store, "--json").json["encoded"] == ["other.mp4"]
     assert Features(store).duration("other") == 4
@@ -154,7 +154,7 @@ def test_zeroed_clip_features_are_found_without_a_checksum(nlvl, film, towers, t
     nlvl("extract", film, "--out", tmp_path, "--encoder", towers)
     as_format_2(tmp_path)
     assert len(Features(tmp_path).read("film"))
-    with h5py.File(min(tmp_path.glob(SHARDS)), "r+") as shard:
+    with h5py.File(min(tmp_path.glob(SHARD_PATTERN)), "r+") as shard:
         shard["00000000"][3, 8:10] = 0
     with pytest.raises(DamageError, match=r"film\.mp4: .* is damaged"):
         Features(tmp_path).read("film")

@@ -23,17 +23,22 @@ def test_a_resampled_clip_comes_from_its_own_time(num_source_clips, num_clips):
 
 
 def test_streams_of_different_rates_are_joined_by_time():
-    assert timeline.join([np.arange(2)[:, None], np.arange(4)[:, None]]).tolist() == [[0, 0], [0, 1], [1, 2], [1, 3]]
+    assert timeline.concat_streams([np.arange(2)[:, None], np.arange(4)[:, None]]).tolist() == [
+        [0, 0],
+        [0, 1],
+        [1, 2],
+        [1, 3],
+    ]
 
 
 def test_streams_that_differ_by_a_clip_stay_aligned_at_the_start():
-    joined = timeline.join([np.arange(30)[:, None], np.arange(29)[:, None]])
+    joined = timeline.concat_streams([np.arange(30)[:, None], np.arange(29)[:, None]])
     assert joined.tolist() == [[clip, clip] for clip in range(29)]
 
 
 @given(st.integers(1, 3000), st.integers(2, 300))
 def test_windows_cover_each_clip_once_and_overlap_by_half(num_clips, size):
-    windows = timeline.windows(num_clips, size)
+    windows = timeline.sliding_windows(num_clips, size)
     total = np.zeros(num_clips)
     for first, weights in windows:
         total[first : first + len(weights)] += weights

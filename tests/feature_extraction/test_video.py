@@ -5,7 +5,7 @@ from videos import COPIES, DURATION, FRAMES, SENTENCES, SPANS, add_tone, write
 
 from feature_extraction.errors import InputError, VideoError
 from feature_extraction.video import VideoFile
-from feature_extraction.writing import cut, plays_in_browsers
+from feature_extraction.writing import browser_media_type, cut
 from nlvl import Localizer
 
 
@@ -119,7 +119,7 @@ def test_a_cut_is_exact_upright_and_playable(tmp_path, name):
     piece = VideoFile(tmp_path / "cut.mp4")
     assert piece.duration == pytest.approx(3, abs=0.05)
     assert np.abs(pixels(piece, [0.1, 2.9]) - FRAMES[[20, 31]]).mean() < 1.5
-    assert plays_in_browsers(piece.path) == "video/mp4"
+    assert browser_media_type(piece.path) == "video/mp4"
     with av.open(str(piece.path)) as container:
         seconds = [float(track.duration * track.time_base) for track in container.streams.audio]
     assert seconds == pytest.approx([3] * (name == "sound.mp4"), abs=0.15)

@@ -9,7 +9,7 @@ from videos import write
 
 from feature_extraction.errors import InputError, VideoError
 from feature_extraction.video import VideoFile
-from feature_extraction.writing import cut, plays_in_browsers
+from feature_extraction.writing import browser_media_type, cut
 
 GREEN = (29, 188, 59)
 # The shares of red and blue in luma, by the number of the matrix.
@@ -35,7 +35,7 @@ def test_every_display_matrix_is_applied(tmp_path, swapped, x_sign, y_sign):
     frame = first_frame(tmp_path / "v.mp4")
     assert frame.mirrored == (a * d - b * c < 0)
     assert np.abs(frame.rgb()[..., 1] - shown).mean() < 2
-    assert plays_in_browsers(tmp_path / "v.mp4") == (None if frame.mirrored else "video/mp4")
+    assert browser_media_type(tmp_path / "v.mp4") == (None if frame.mirrored else "video/mp4")
     cut(tmp_path / "v.mp4", tmp_path / "cut.mp4")
     assert np.abs(first_frame(tmp_path / "cut.mp4").rgb()[..., 1] - shown).mean() < 2
 
@@ -114,7 +114,7 @@ def test_a_cut_of_a_video_with_pauses_keeps_every_frame(tmp_path):
 @pytest.mark.parametrize("name", ["v.mkv", "v.mp4"])
 def test_damaged_sound_becomes_silence(tmp_path, name):
     source = spoil(record(tmp_path / name, sound=("aac", 48_000, "mono")), [5, *range(10, 30), *range(80, 94)], "audio")
-    assert plays_in_browsers(source) is None
+    assert browser_media_type(source) is None
     cut(source, tmp_path / "cut.mp4")
     heard, length = beeps(tmp_path / "cut.mp4")
     assert heard - VideoFile(source).times[0] == pytest.approx(np.array([[BEEP_SECOND, BEEP_SECOND + 0.5]]), abs=0.02)

@@ -2,14 +2,14 @@ from itertools import product
 
 import pytest
 import torch
+from nlvl.models.matching import Matcher
+from nlvl.models.network import Shape
+from nlvl.models.queries import TextShape
 
 from feature_extraction.timeline import Grid
 from nlvl.data.batches import collate
 from nlvl.models import span_table
 from nlvl.models.layers import Dropout
-from nlvl.models.matching import Matcher
-from nlvl.models.network import Shape
-from nlvl.models.queries import TextShape
 from nlvl.models.vslnet import CHOICES, VSLNet, VSLNetSettings
 from nlvl.text.vocabulary import Vocabulary
 

@@ -11,7 +11,7 @@ from videos import SENTENCES, SPANS
 from feature_extraction.encoders.motion import MotionEncoder
 from feature_extraction.sources import InMemoryFeatures
 from nlvl import Localizer
-from nlvl.data.amount import clips_allowed
+from nlvl.data.budget_amounts import clips_allowed
 from nlvl.search import LEARNED, RULES
 from nlvl.search.budget import Budget, OverBudget
 from nlvl.spans import iou

@@ -5,8 +5,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-
 from nlvl.models.matching import Matcher
+
 from nlvl.training import augment, ridge
 from nlvl.training.launch import compose
 from nlvl.training.published import highlight_loss

@@ -6,7 +6,7 @@ import re
 from feature_extraction.errors import InputError
 
 # A budget as the user gave it: 0.1, "10%" or "40".
-Amount = float | str
+BudgetAmount = float | str
 
 # A fraction of the clips is rounded to this many decimals before it is rounded down, so that 0.29 of 100 clips is 29.
 _PRODUCT_DECIMALS = 6
@@ -15,11 +15,11 @@ _PRODUCT_DECIMALS = 6
 _DECIMALS_OR_LIST = re.compile(r"[1-9]\d*(\s*,\s*\d+)+\s*%")
 # "1,000" is a thousand to some and one to others.
 _DECIMALS_OR_THOUSANDS = re.compile(r"[1-9]\d*,\d{3}")
-# "0,25" is a single budget. What could be read in two ways is also left whole, for `parse_amount` to refuse.
+# "0,25" is a single budget. What could be read in two ways is also left whole, for `parse_budget` to refuse.
 _NOT_A_LIST = re.compile(r"0,\d+|\d+(\s*,\s*\d+)+\s*%|\d+,\d{3}")
 
 
-def parse_amount(amount: Amount) -> float:
+def parse_budget(amount: BudgetAmount) -> float:
     """Read a budget as a number.
 
     Args:
@@ -59,7 +59,7 @@ def budget_label(budget: float) -> str:
     """Write a budget for a table or a message.
 
     Args:
-        budget: A result of `parse_amount`.
+        budget: A result of `parse_budget`.
 
     Returns:
         A percentage for a fraction, and otherwise the number of clips.
@@ -70,11 +70,11 @@ def budget_label(budget: float) -> str:
     return f"{100 * budget:g}%" if budget <= 1 else f"{budget:g}"
 
 
-def clips_allowed(amount: Amount, num_clips: int) -> int:
+def clips_allowed(amount: BudgetAmount, num_clips: int) -> int:
     """Count the clips of one video that a budget allows.
 
     Args:
-        amount: A budget, in any form that `parse_amount` takes.
+        amount: A budget, in any form that `parse_budget` takes.
         num_clips: How many clips the video has.
 
     Returns:
@@ -83,13 +83,13 @@ def clips_allowed(amount: Amount, num_clips: int) -> int:
     >>> clips_allowed("10%", 25), clips_allowed("1%", 25), clips_allowed(40, 25)
     (2, 1, 25)
     """
-    budget = parse_amount(amount)
+    budget = parse_budget(amount)
     if budget > 1:
         return min(int(budget), num_clips)
     return max(1, math.floor(round(budget * num_clips, _PRODUCT_DECIMALS)))
 
 
-def split_amounts(text: str) -> list[str]:
+def split_budgets(text: str) -> list[str]:
     """Split a list of budgets at its commas, unless the comma may mark decimals.
 
     Args:
@@ -98,7 +98,7 @@ def split_amounts(text: str) -> list[str]:
     Returns:
         The budgets, not yet parsed.
 
-    >>> split_amounts("0.1,0.25"), split_amounts("10,20"), split_amounts("0,25")
+    >>> split_budgets("0.1,0.25"), split_amounts("10,20"), split_amounts("0,25")
     (['0.1', '0.25'], ['10', '20'], ['0,25'])
     """
     if _NOT_A_LIST.fullmatch(text.strip()):
