@@ -1,6 +1,11 @@
+# What `nlvl train` starts from. Each line is a folder here, whose choice the command line can change: model=vslnet.
 defaults:
   - base
   - trainer: default
+  - optimizer: adamw
+  - scheduler: linear
+  - logger: tensorboard
+  - callbacks: none
   - text: auto
   - search: none
   - dataset: custom

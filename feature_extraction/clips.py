@@ -10,8 +10,8 @@ import numpy as np
 from feature_extraction import cuts, timeline
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import VideoError
-from feature_extraction.video import VideoFile
 from feature_extraction.frames import Frame
+from feature_extraction.video import VideoFile
 
 # A video that would have more clips is refused.
 MAX_CLIPS = 1_000_000
@@ -26,7 +26,7 @@ class Clips(NamedTuple):
 
     Attributes:
         features: (num_clips, dim).
-        changes: (num_clips, cuts.STEPS_PER_CLIP) how much the picture changes at each step through each clip, from 0 to 1.
+        changes: (num_clips, cuts.STEPS_PER_CLIP) the picture's change at each step through each clip, from 0 to 1.
     """
 
     features: np.ndarray

@@ -1,7 +1,7 @@
 """Detecting shot cuts, and moving predicted boundaries onto them.
 
-Each clip is divided into `STEPS_PER_CLIP` equal steps. Its `changes` say how much the picture changes across each step, so a
-cut can be placed more finely than a clip.
+Each clip is divided into `STEPS_PER_CLIP` equal steps. Its `changes` say how much the picture changes across each
+step, so a cut can be placed more finely than a clip.
 """
 
 import numpy as np

@@ -88,7 +88,7 @@ class InMemoryFeatures:
         origin: The files that held the video, if they are known.
         provenance: How each stream of the features was made. It is empty if that is not known.
         normalized: Whether each stream's features were scaled to unit length, clip by clip.
-        taken_by: The feature record of the model for which the features were checked, if they were.
+        checked_for: The feature record of the model for which the features were checked, if they were.
     """
 
     features: np.ndarray = field(repr=False)
@@ -168,7 +168,7 @@ class CachedVideo:
         file: The video file.
         encoder: What turns a clip's frames into features.
         normalize: Whether to scale each fetched clip's features to unit length. The cache holds them unscaled.
-        watcher: A function to report progress to, in place of a progress bar in the terminal.
+        on_progress: A function to report progress to, in place of a progress bar in the terminal.
         use_disk_cache: Whether to read and write the cache on disk. If not, clips are cached in memory alone.
 
     Attributes:

@@ -20,7 +20,6 @@ from feature_extraction.shards import Entry, new_shard_name, read_provenance, sh
 from feature_extraction.stream import Stream
 
 __all__ = [
-    "SHARD_PATTERN",
     "Provenance",
     "Store",
     "add_entries",

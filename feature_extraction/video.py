@@ -14,14 +14,11 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from feature_extraction.clock import MAX_REORDER, read_clock
-from feature_extraction.containers import open_video
 from feature_extraction.damage import MAX_LOST_SECONDS, lost_stretch_message
 from feature_extraction.decoding import Decoded, Decoder
 from feature_extraction.errors import VideoError
 from feature_extraction.frames import Frame, read_orientation
 from feature_extraction.packets import scan_packets
-
-__all__ = ["TIME_TOLERANCE_SECONDS", "Frame", "VideoFile", "open_video"]
 
 # Longer videos are refused.
 MAX_HOURS = 48

@@ -1,8 +1,9 @@
 # @package _global_
-# VSLNet without query-guided highlighting.
+# VSLBase: the values of vslnet.yaml, without query-guided highlighting.
 defaults:
-  - /family: vslbase
+  - vslnet
   - _self_
 
 model:
+  name: vslbase
   highlight: false

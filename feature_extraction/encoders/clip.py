@@ -25,8 +25,8 @@ from feature_extraction.encoders.pieces import TokenIds, tokenize_in_pieces
 from feature_extraction.encoders.protocol import EncoderOptions, VideoTextEncoder
 from feature_extraction.errors import InputError
 from feature_extraction.files import content_key, file_key, read_text
-from feature_extraction.provenance import Provenance
 from feature_extraction.frames import Frame
+from feature_extraction.provenance import Provenance
 
 # The values of `model_type` in a model's config.json that are supported.
 MODEL_TYPES = ("clip", "xclip", "siglip", "metaclip_2")

@@ -16,8 +16,8 @@ from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.files import file_key
-from feature_extraction.provenance import Provenance
 from feature_extraction.frames import Frame
+from feature_extraction.provenance import Provenance
 
 # The side of the square that the network sees, in pixels.
 CROP_SIDE = 224

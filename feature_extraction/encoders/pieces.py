@@ -18,7 +18,8 @@ def tokenize_in_pieces(sentences: Sequence[str], tokenize: Tokenize, limit: int)
     Returns:
         For each sentence, the token ids of each of its pieces, in order. A sentence that fits is one piece.
 
-    >>> tokenize_in_pieces(["a bb ccc dddd", "ee"], lambda texts: [list(map(len, text.split())) for text in texts], limit=2)
+    >>> word_lengths = lambda texts: [list(map(len, text.split())) for text in texts]
+    >>> tokenize_in_pieces(["a bb ccc dddd", "ee"], word_lengths, limit=2)
     [[[1, 2], [3, 4]], [[2]]]
     """
     pieces_by_sentence = []

@@ -31,7 +31,7 @@ def parse_budget(amount: BudgetAmount) -> float:
     Raises:
         InputError: If it is none of these, or its comma could be read in two ways.
 
-    >>> [parse_amount(amount) for amount in ("10%", "0,25", 1, "40")]
+    >>> [parse_budget(amount) for amount in ("10%", "0,25", 1, "40")]
     [0.1, 0.25, 1.0, 40.0]
     """
     text = str(amount).strip()
@@ -98,7 +98,7 @@ def split_budgets(text: str) -> list[str]:
     Returns:
         The budgets, not yet parsed.
 
-    >>> split_budgets("0.1,0.25"), split_amounts("10,20"), split_amounts("0,25")
+    >>> split_budgets("0.1,0.25"), split_budgets("10,20"), split_budgets("0,25")
     (['0.1', '0.25'], ['10', '20'], ['0,25'])
     """
     if _NOT_A_LIST.fullmatch(text.strip()):

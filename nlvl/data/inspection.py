@@ -95,7 +95,7 @@ class Inspection:
             its features, or else its name.
         num_clips: The number of clips of each video that has sound features.
         unextracted: The names, in the folder of videos, of the videos that are still to be encoded.
-        compared_durations: How many videos have both a typed and a measured duration.
+        num_compared_durations: How many videos have both a typed and a measured duration.
         dim: The dimension that the features should have, if any were read or it was given.
         checksum: A CRC-32 of all the features that were read.
     """

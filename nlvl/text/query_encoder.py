@@ -92,7 +92,7 @@ class TextContext:
         training_texts: The training queries, for a vocabulary. Empty when a saved model is loaded.
         pooled: Whether the network only wants the mean of a query's vectors, so that the encoder may give just that.
         device: Where to run.
-        video_encoder: Gives the encoder that made the features, if the network can use its text tower.
+        video_encoder: Gives the encoder that made the features, if that has a text tower.
     """
 
     config: TextConfig = field(default_factory=TextConfig)

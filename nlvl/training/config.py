@@ -1,214 +1,193 @@
-"""The typed schema of `conf/`. Each field is described in docs/training.md."""
+"""The settings of a run, as typed dataclasses. `conf/` fills them in for the command line."""
 
-import math
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf import MISSING
 
 from feature_extraction.errors import InputError
-from nlvl.data.columns import TableOptions
 from nlvl.data.searches import read_searches
-from nlvl.models import MODELS
-from nlvl.models.scorer import PlusSettings
-from nlvl.search import LEARNED
+from nlvl.models.base import MODELS, ModelSettings, RegisteredModel
+from nlvl.models.vslnet_plus import VSLNetPlusSettings
+from nlvl.search import learned_policies
+from nlvl.text import TextConfig
+from nlvl.training.dataset_config import DatasetConfig
+from nlvl.training.recipes import RecipeConfig, recipe_for
+from nlvl.training.sections import DEFAULT_CHOICES, default_section, escape
 
-
-@dataclass
-class ColumnsConfig:
-    """The user's names for the columns of annotation tables, where they are not recognized."""
-
-    video: str | None = None
-    query: str | None = None
-    start: str | None = None
-    end: str | None = None
-    duration: str | None = None
-    qid: str | None = None
-
-
-@dataclass
-class DatasetConfig:
-    name: str = "custom"
-    root: str = MISSING
-    features: Any = None
-    videos: str | None = None
-    encoder: str | None = None
-    weights: str | None = None
-    transcripts: str | None = None
-    normalize: bool = False
-    seconds_per_row: float | None = None
-    train: str | None = None
-    val: str | None = None
-    test: str | None = None
-    held_out: float = 0.1
-    train_on_all: bool = False
-    splits_share_videos: bool = False
-    columns: ColumnsConfig = field(default_factory=ColumnsConfig)
-    fps: float | None = None
-    memory_gb: float = 8.0
-
-    def __post_init__(self) -> None:
-        if not 0 < self.held_out < 0.5:
-            raise InputError("dataset.held_out must be between 0 and 0.5")
-        if self.seconds_per_row is not None and self.seconds_per_row <= 0:
-            raise InputError("dataset.seconds_per_row must be above zero")
-
-    @property
-    def folder(self) -> Path:
-        return _absolute(self.root)
-
-    @property
-    def video_folder(self) -> Path:
-        return _absolute(self.videos or self.root)
-
-    @property
-    def feature_paths(self) -> list[Path]:
-        given = self.features or self.folder / "features"
-        return [_absolute(str(path)) for path in (given if isinstance(given, list) else [given])]
-
-    @property
-    def table(self) -> TableOptions:
-        return TableOptions({role: name for role, name in vars(self.columns).items() if name}, self.fps)
-
-
-def _absolute(path: str) -> Path:
-    return Path(path).expanduser().absolute()
-
-
-@dataclass
-class TextConfig:
-    kind: str = "auto"
-    glove: str | None = None
-    model: str | None = None
-    common_words: int = 20_000
-    word_width: int = 300
-    character_width: int = 50
-
-
-@dataclass
-class RecipeConfig:
-    """What all recipes have, at the published values."""
-
-    lr: float = 1e-4
-    warmup: float = 0.0
-    beta2: float = 0.999
-    weight_decay: float = 0.01
-    batch_size: int = 16
-    highlight_weight: float = 5.0
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            above_zero = name in ("lr", "batch_size", "queries_per_video", "blur")
-            if not 0 <= value < (1 if name == "beta2" else math.inf) or (above_zero and not value):
-                raise InputError(f"recipe.{name} cannot be {value}")
-
-
-@dataclass
-class PublishedRecipeConfig(RecipeConfig):
-    queries_per_video: int = 4
-    highlight_extension: float = 0.1
-
-
-@dataclass
-class PlusRecipeConfig(RecipeConfig):
-    lr: float = 3e-3
-    warmup: float = 0.08
-    beta2: float = 0.98
-    weight_decay: float = 0.05
-    batch_size: int = 44
-    contrast_weight: float = 1.0
-    negatives: float = 0.25
-    cut: float = 0.06
-    crop: float = 0.4
-    stretch: float = 0.3
-    mix: float = 0.8
-
-
-@dataclass
-class StepsRecipeConfig(RecipeConfig):
-    lr: float = 4e-3
-    warmup: float = 0.08
-    beta2: float = 0.98
-    weight_decay: float = 0.05
-    batch_size: int = 6
-    highlight_weight: float = 1.0
-    blur: float = 1.5
-    cut: float = 0.03
-    crop: float = 0.4
-    stretch: float = 0.2
-    mute: float = 0.15
-    learned_share: float = 0.5
-
-
-@dataclass
-class CaptionsRecipeConfig(RecipeConfig):
-    lr: float = 3e-3
-    warmup: float = 0.05
-    beta2: float = 0.98
-    batch_size: int = 32
-    crop: float = 0.3
+MAX_SEED = 2**32 - 1
 
 
 @dataclass
 class SearchConfig:
+    """The config's `search` section.
+
+    Attributes:
+        budgeted: Train the localizer on random budgets, and tell it which clips were seen.
+        learn: The learned policies to train after it.
+        human: A Human Searches CSV for Action Search to imitate.
+        steps: How many batches each of those policies is trained on.
+    """
+
     budgeted: bool = False
     learn: list[str] = field(default_factory=list)
     human: str | None = None
     steps: int = 600
 
     def __post_init__(self) -> None:
-        if set(self.learn) - LEARNED.keys() or self.steps < 1:
-            raise InputError(f"search.learn takes {', '.join(LEARNED)}, and search.steps must be 1 or more")
-        if self.human and not any(name.startswith("action_search") for name in self.learn):
-            raise InputError("search.human is read by search=action_search and search=action_search_stop")
-        if self.human:
-            read_searches(Path(self.human).expanduser())
+        learned = learned_policies()
+        if set(self.learn) - learned.keys() or self.steps < 1:
+            raise InputError(f"search.learn takes {', '.join(learned)}, and search.steps must be 1 or more")
+        if self.human_file:
+            if not any(learned[name].imitates for name in self.learn):
+                raise InputError("search.human is read by search=action_search and search=action_search_stop")
+            # A fault in the file stops the run now, and not after the localizer has been trained.
+            read_searches(self.human_file)
+
+    @property
+    def human_file(self) -> Path | None:
+        """`human` as a path."""
+        return Path(self.human).expanduser() if self.human else None
 
 
 @dataclass
 class Config:
+    """Everything that a run depends on. A section that is left out takes its default.
+
+    The sections from `trainer` to `callbacks` are kept as Hydra has them, with any `_target_` and `${...}` in them.
+    They are resolved when training starts, since only then is the run's folder known.
+
+    Attributes:
+        dataset: The data.
+        model: The settings of a registered model, by default `vslnet_plus`.
+        recipe: The settings of that model's recipe.
+        text: The query encoder.
+        search: Training for budgets.
+        trainer: Arguments of Lightning's `Trainer`.
+        optimizer: An optimizer's class, and its arguments but for the parameters.
+        scheduler: What makes a learning rate scheduler, and its arguments but for the optimizer.
+        logger: Lightning loggers, by any names.
+        callbacks: Lightning callbacks, by any names, which are added to nlvl's own.
+        seed: Of the weights, the batches and dropout.
+        run_dir: Where the run is written.
+        init_from: A run to fine-tune.
+    """
+
     dataset: DatasetConfig = field(default_factory=DatasetConfig)
+    model: Any = None
+    recipe: Any = None
     text: TextConfig = field(default_factory=TextConfig)
     search: SearchConfig = field(default_factory=SearchConfig)
-    model: Any = MISSING
-    recipe: Any = MISSING
-    trainer: dict[str, Any] = field(default_factory=dict)
+    trainer: Any = None
+    optimizer: Any = None
+    scheduler: Any = None
+    logger: Any = None
+    callbacks: Any = None
     seed: int = 0
     run_dir: str = MISSING
     init_from: str | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed < 2**32:
-            raise InputError("seed must be between 0 and 4294967295")
-        if (self.search.budgeted or self.search.learn) and not isinstance(self.model, PlusSettings):
+        self.model = _named(self.model or VSLNetPlusSettings())
+        registered = MODELS.get(self.model.name)
+        if not isinstance(self.model, registered.settings):
+            raise InputError(f"model.name is {self.model.name}, but the settings are another model's; use model=NAME")
+        self.recipe = self.recipe or default_recipe_config(registered)
+        for name in DEFAULT_CHOICES:
+            if getattr(self, name) is None:
+                setattr(self, name, default_section(name) | section_defaults(registered, name))
+            elif not isinstance(getattr(self, name), dict):
+                raise InputError(
+                    f"{name} is a group of settings, and cannot be {getattr(self, name)!r}"
+                )
+        if not 0 <= self.seed <= MAX_SEED:
+            raise InputError(f"seed must be between 0 and {MAX_SEED}")
+        if (self.search.budgeted or self.search.learn) and not isinstance(self.model, VSLNetPlusSettings):
             raise InputError("search=... trains vslnet_plus; other localizers are searched as they are, with --budget")
 
+    @property
+    def folder(self) -> Path:
+        """`run_dir` as a path."""
+        return Path(self.run_dir).expanduser()
 
-def typed_config(values: DictConfig) -> Config:
-    """The checked config. A key that `+` or a config file added, and that nothing would read, is an error."""
-    _require_known(values, "")
-    return cast(Config, OmegaConf.to_object(values))
+    @property
+    def earlier_run(self) -> Path | None:
+        """`init_from` as a path."""
+        return Path(self.init_from).expanduser() if self.init_from else None
 
-
-def _require_known(section: DictConfig, prefix: str) -> None:
-    # The trainer's keys have no schema here; Lightning checks them.
-    if not is_dataclass(schema := OmegaConf.get_type(section)):
-        return
-    known = [one.name for one in fields(schema)]
-    for key in map(str, section):
-        if key not in known:
-            choices = ", ".join(prefix + name for name in known)
-            raise InputError(f"{prefix}{key} is not a setting, and would have no effect; there are {choices}")
-        if not OmegaConf.is_missing(section, key) and isinstance(inner := section[key], DictConfig):
-            _require_known(inner, f"{prefix}{key}.")
+    def to_hydra(self) -> dict[str, Any]:
+        """Give the settings as plain containers for OmegaConf, in which no path or other final value is interpolated."""
+        return {name: value if name in DEFAULT_CHOICES else escape(value) for name, value in asdict(self).items()}
 
 
-def register() -> None:
-    store = ConfigStore.instance()
-    store.store("schema", Config)
-    recipes = {"vslnet_plus": PlusRecipeConfig, "steps": StepsRecipeConfig, "s2vt": CaptionsRecipeConfig}
-    for name, (settings, _) in MODELS.items():
-        recipe = recipes.get(name, PublishedRecipeConfig)()
-        store.store(name, {"model": settings(name), "recipe": recipe}, group="family", package="_global_")
+def _named(settings: ModelSettings) -> ModelSettings:
+    """Settings that were made in Python, with the name under which their class is registered."""
+    if settings.name:
+        return settings
+    names = [name for name, registered in MODELS.all().items() if registered.settings is type(settings)]
+    if len(names) != 1:
+        raise InputError(f"say which registered model is meant: {type(settings).__name__}(name=...)")
+    return replace(settings, name=names[0])
+
+
+def section_defaults(registered: RegisteredModel, section: str) -> dict[str, Any]:
+    """Pick out the defaults that a model was registered with.
+
+    Args:
+        registered: The model.
+        section: "model", "recipe" or "trainer".
+
+    Returns:
+        Those of that section, by their keys within it.
+    """
+    prefix = f"{section}."
+    return {key.removeprefix(prefix): value for key, value in registered.defaults.items() if key.startswith(prefix)}
+
+
+def default_settings(registered: RegisteredModel) -> ModelSettings:
+    """Make a model's default `model` section.
+
+    Args:
+        registered: The model.
+
+    Returns:
+        Its settings.
+    """
+    return _build(registered.settings, {"name": registered.name} | section_defaults(registered, "model"), "model")
+
+
+def default_recipe_config(registered: RegisteredModel) -> RecipeConfig:
+    """Make a model's default `recipe` section.
+
+    Args:
+        registered: The model.
+
+    Returns:
+        Its recipe's settings.
+    """
+    return _build(recipe_for(registered.network).config_class, section_defaults(registered, "recipe"), "recipe")
+
+
+def _build(schema: type[Any], values: Mapping[str, Any], section: str) -> Any:
+    for key in values:
+        require_setting(key, schema, f"{section}.")
+    return schema(**values)
+
+
+def require_setting(key: str, schema: type[Any], prefix: str) -> None:
+    """Refuse a key that nothing would read.
+
+    Args:
+        key: Within its section.
+        schema: The section's dataclass.
+        prefix: The section's own dotted name, for the message.
+
+    Raises:
+        InputError: If the dataclass has no such field.
+    """
+    known = [setting.name for setting in fields(schema)]
+    if key not in known:
+        choices = ", ".join(prefix + name for name in known)
+        raise InputError(f"{prefix}{key} is not a setting, and would have no effect; there are {choices}")

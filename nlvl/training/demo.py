@@ -17,6 +17,17 @@ OVERRIDES = ("dataset.encoder=motion", "text=words", "model.scorers=1")
 
 
 def run_demo(out: Path | None) -> Evaluation:
+    """Draw videos of moving shapes, train on them, and score held-out ones.
+
+    Args:
+        out: A new folder, for `data` and `run`. By default one under runs/ that is named after the time.
+
+    Returns:
+        The scores on the test split.
+
+    Raises:
+        InputError: If the folder is not empty.
+    """
     out = out or Path("runs") / f"demo-{datetime.now():%Y-%m-%d_%H-%M-%S}"
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out}: is not empty; choose another --out")
@@ -27,7 +38,14 @@ def run_demo(out: Path | None) -> Evaluation:
 
 
 def run_or_demo(run: Path) -> Path:
-    """`run`, which is made by the demo first if it is the demo's own and is not there yet."""
+    """Make sure that a notebook has a run to show.
+
+    Args:
+        run: A run's folder. If it is demo/run and is not there yet, the demo makes it.
+
+    Returns:
+        The same folder.
+    """
     if not run.exists() and run.parts[-2:] == ("demo", "run"):
         run_demo(run.parent)
     return run

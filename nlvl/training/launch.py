@@ -1,81 +1,135 @@
 """Hydra's side of `nlvl train`: overrides in, one run or a sweep out."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from feature_extraction.files import read_text
-from nlvl.inference.model_folder import MODEL_FILE, describe
-from nlvl.training import config, run
-from nlvl.training.folder import SETTINGS_FILE, interrupted_twin
-from nlvl.training.jobs import explained, run_jobs
+from nlvl.inference.model_folder import read_description
+from nlvl.training.config import Config
+from nlvl.training.dataset_config import DatasetConfig
+from nlvl.training.jobs import HYDRA_VERSION, explaining_hydra_errors, run_jobs
+from nlvl.training.run import train
+from nlvl.training.run_folder import find_interrupted, is_finished
+from nlvl.training.run_settings import SETTINGS_FILE
+from nlvl.training.schema import register_schemas, typed_config
+from nlvl.training.sections import escape
 
 
-def compose(overrides: Sequence[str] = (), **paths: Path) -> config.Config:
-    """The typed config for `overrides`. `root` and `run_dir` may be given as paths, which Hydra never parses."""
-    config.register()
-    with hydra.initialize_config_module("nlvl.conf", version_base="1.3"):
-        values = hydra.compose("config", [*(["dataset.root=."] if "root" in paths else []), *overrides])
-        typed = config.typed_config(values)
-    typed.dataset.root = str(paths.get("root", typed.dataset.root))
-    typed.run_dir = str(paths.get("run_dir", typed.run_dir))
-    return typed
+def compose(overrides: Sequence[str] = (), root: Path | None = None, run_dir: Path | None = None) -> Config:
+    """Make a config as `nlvl train` would.
+
+    Args:
+        overrides: As on the command line, such as "model=vslnet".
+        root: `dataset.root`, as a path that Hydra never parses.
+        run_dir: Likewise.
+
+    Returns:
+        The checked config.
+
+    Raises:
+        InputError: If an override cannot be read, or a value is refused.
+    """
+    register_schemas()
+    placeholder = ["dataset.root=."] if root else []
+    with explaining_hydra_errors(), hydra.initialize_config_module("nlvl.conf", version_base=HYDRA_VERSION):
+        config = typed_config(hydra.compose("config", [*placeholder, *overrides]))
+    if root:
+        config.dataset.root = str(root)
+    if run_dir:
+        config.run_dir = str(run_dir)
+    return config
 
 
 def variant_of(earlier: Path, name: str, *overrides: str) -> Path:
-    """A run on the same data and splits as an earlier one, in a folder inside it. It is trained the first time."""
-    if not (folder := earlier / "variants" / name).joinpath(MODEL_FILE).exists():
-        saved = OmegaConf.merge(config.DatasetConfig, OmegaConf.create(read_text(earlier / SETTINGS_FILE)).dataset)
-        typed = compose(["trainer.enable_progress_bar=false", *overrides], root=earlier, run_dir=folder)
-        typed.dataset = cast(config.DatasetConfig, OmegaConf.to_object(saved))
-        run.train(typed)
+    """Get a run on the same data and splits as an earlier one. It is trained the first time that it is asked for.
+
+    Args:
+        earlier: A finished run.
+        name: Of the variant's folder, within the earlier run's.
+        *overrides: What differs from the defaults.
+
+    Returns:
+        The variant's folder.
+    """
+    folder = earlier / "variants" / name
+    if not is_finished(folder):
+        config = compose(["trainer.enable_progress_bar=false", *overrides], root=earlier, run_dir=folder)
+        saved = OmegaConf.create(read_text(earlier / SETTINGS_FILE))
+        config.dataset = cast(DatasetConfig, OmegaConf.to_object(OmegaConf.merge(DatasetConfig, saved.dataset)))
+        train(config)
     return folder
 
 
-def _train(values: DictConfig) -> dict[str, Any]:
-    typed, hydra_config = config.typed_config(values), HydraConfig.get()
+def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
+    """Run `nlvl train`.
+
+    Args:
+        arguments: Hydra's overrides and options.
+
+    Returns:
+        The summary of each run.
+
+    Raises:
+        InputError: If an argument, a setting or the data cannot be used.
+    """
+    register_schemas()
+    return run_jobs("config", _with_earlier_model(arguments), _train_job)
+
+
+def _train_job(values: DictConfig) -> dict[str, Any]:
+    config = typed_config(values)
+    hydra_config = HydraConfig.get()
     if hydra_config.mode == RunMode.MULTIRUN:
-        typed.run_dir = hydra_config.runtime.output_dir
+        config.run_dir = hydra_config.runtime.output_dir
     elif OmegaConf.is_interpolation(values, "run_dir"):
         # The default folder is named after the time, so the same command would not find its own run again.
-        typed.run_dir = str(interrupted_twin(typed) or typed.run_dir)
-    return run.train(typed)
-
-
-def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
-    """The summaries of the runs that `nlvl train` with these arguments makes."""
-    config.register()
-    return run_jobs("config", _with_earlier_model(arguments), _train)
+        config.run_dir = str(find_interrupted(config) or config.run_dir)
+    return train(config)
 
 
 def _with_earlier_model(arguments: Sequence[str]) -> list[str]:
-    """Fine-tuning starts from the earlier run's model settings, which later overrides may change."""
-    given = dict(argument.partition("=")[::2] for argument in arguments)
+    """Add an `init_from` run's model and its settings to the arguments, unless these choose another model."""
+    given = {}
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        given[key] = value
     earlier = Path(given.get("init_from", "").strip("'\"")).expanduser()
     if "init_from" not in given or not earlier.is_dir():
         return list(arguments)
-    settings = describe(earlier)["model"]
-    plain = {
-        key: value
-        for key, value in settings.items()
-        if value is not None and f"{key}{value}".replace(".", "").isidentifier()
-    }
-    name = plain.pop("name", None)
-    with explained():
-        chosen = (
-            compose([f"experiment={given['experiment']}"], root=earlier).model.name if "experiment" in given else name
-        )
-    if given.get("model", chosen) != name:
+
+    settings = read_description(earlier)["model"]
+    name = settings.pop("name", None)
+    chosen = given.get("model", name)
+    if "experiment" in given and "model" not in given:
+        chosen = compose([f"experiment={given['experiment']}"], root=earlier).model.name
+    if chosen != name or not str(name).isidentifier():
         return list(arguments)
-    inherited = {"model": name} | {f"model.{key}": value for key, value in plain.items()}
-    at = arguments.index(f"init_from={given['init_from']}")
-    return [
-        *arguments[:at],
-        *(f"{key}={value}" for key, value in inherited.items() if key not in given),
-        *arguments[at:],
-    ]
+
+    inherited = {"model": name}
+    for key, value in settings.items():
+        if key.isidentifier() and value is not None:
+            inherited[f"model.{key}"] = _override_value(value)
+    added = [f"{key}={value}" for key, value in inherited.items() if key not in given]
+    position = arguments.index(f"init_from={given['init_from']}")
+    return [*arguments[:position], *added, *arguments[position:]]
+
+
+def _override_value(value: Any) -> str:
+    """A saved value in Hydra's override grammar, in which text from a model folder stays text."""
+    if isinstance(value, str):
+        return QuotedString(escape(value), Quote.single).with_quotes()
+    if isinstance(value, list):
+        return f"[{','.join(map(_override_value, value))}]"
+    if isinstance(value, dict):
+        return (
+            "{" + ",".join(f"{key}:{_override_value(item)}" for key, item in value.items() if key.isidentifier()) + "}"
+        )
+    return json.dumps(value)

@@ -2,88 +2,124 @@
 
 import logging
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from feature_extraction.errors import InputError
 from nlvl.data.inspection import MAX_FAULTY_FRACTION, Inspection
 from nlvl.data.leaks import shared_videos
 from nlvl.data.records import Annotation, by_video
 from nlvl.data.splits import hold_out
-from nlvl.training.config import DatasetConfig
+from nlvl.training.dataset_config import DatasetConfig
 
 log = logging.getLogger(__name__)
+
+# A split gives up the videos that any of these others has.
+_YIELDS_TO = {"train": ("val", "test"), "val": ("test",)}
 
 
 @dataclass
 class Splits:
-    rows: dict[str, list[Annotation]] = field(default_factory=dict)  # those of train are all usable
-    partial: set[str] = field(default_factory=lambda: {"train"})  # the splits that are only part of their file
-    left_out: int = 0  # training rows that are unusable, or whose video is held out
+    """A run's splits.
+
+    Attributes:
+        annotations: By split. Those of train are all usable.
+        partial: The splits that are only part of their file.
+        left_out: How many of the training file's annotations are unusable, or on another split's videos.
+    """
+
+    annotations: dict[str, list[Annotation]]
+    partial: set[str]
+    left_out: int
 
 
-def separate(found: Mapping[str, Inspection], config: DatasetConfig) -> dict[str, list[Annotation]]:
-    """Each split's rows, less the videos that a later split has: test keeps all of its own, and val all but those."""
-    rows = {split: own.annotations for split, own in found.items()} | {"train": found["train"].usable()}
+def _without(annotations: list[Annotation], videos: Collection[str]) -> list[Annotation]:
+    return [annotation for annotation in annotations if annotation.video not in videos]
+
+
+def remove_shared_videos(inspections: Mapping[str, Inspection], config: DatasetConfig) -> dict[str, list[Annotation]]:
+    """Leave each video in one split: test keeps all of its own, and val all but those.
+
+    Args:
+        inspections: Of each split's whole file.
+        config: The data set.
+
+    Returns:
+        Each split's annotations, and of train only the usable ones.
+
+    Raises:
+        InputError: If too little of train is left.
+    """
+    annotations = {split: inspection.annotations for split, inspection in inspections.items()}
+    annotations["train"] = inspections["train"].usable()
     if config.splits_share_videos:
-        return rows
-    for split, later in (("train", ("val", "test")), ("val", ("test",))):
-        shared = shared_videos(found[split], [found[one] for one in later if one in found]) if split in found else []
+        return annotations
+    for split, others in _YIELDS_TO.items():
+        if split not in inspections:
+            continue
+        shared = shared_videos(inspections[split], [inspections[other] for other in others if other in inspections])
         if not shared:
             continue
-        leaked = {problem.video for problem in shared}
-        rows[split] = [row for row in rows[split] if row.video not in leaked]
-        total = len(found[split].annotations)
-        if split == "train" and total - len(rows[split]) > MAX_FAULTY_FRACTION * total:
+        annotations[split] = _without(annotations[split], {problem.video for problem in shared})
+        num_left = len(annotations[split])
+        total = len(inspections[split].annotations)
+        if split == "train" and total - num_left > MAX_FAULTY_FRACTION * total:
             raise InputError(
-                f"{shared[0]}. Without the {len(shared)} video(s) that the splits share, {len(rows[split])} of {total} "
+                f"{shared[0]}. Without the {len(shared)} video(s) that the splits share, {num_left} of {total} "
                 "training rows are left. Split by video; or if the splits are meant to share videos, add "
                 "dataset.splits_share_videos=true"
             )
         log.warning("Leaving %d video(s) out of %s, since they are held out: %s", len(shared), split, shared[0])
-    return rows
+    return annotations
 
 
-def complete(
+def complete_splits(
     separated: Mapping[str, list[Annotation]],
-    found: Mapping[str, Inspection],
+    inspections: Mapping[str, Inspection],
     config: DatasetConfig,
-    met: Collection[str],
+    trained_before: set[str],
 ) -> Splits:
-    """Carve the missing splits from train.
+    """Hold out training videos for the splits that are missing.
 
     Args:
-        separated: What `separate` gave.
-        found: Each split's whole file.
+        separated: What `remove_shared_videos` gave.
+        inspections: Of each split's whole file.
         config: The data set.
-        met: The videos that the run to be fine-tuned was trained on. They may not choose the weights.
+        trained_before: The videos that the run to be fine-tuned was trained on. They may not choose the weights.
+
+    Returns:
+        The splits that are not empty.
     """
-    splits = Splits(dict(separated), left_out=len(found["train"].annotations) - len(separated["train"]))
-    barred = () if config.splits_share_videos else met
-    if "val" in splits.rows:
-        if known := {row.video for row in splits.rows["val"]} & set(barred):
+    whole_train = inspections["train"]
+    annotations = dict(separated)
+    partial = {"train"}
+    barred_from_val = set() if config.splits_share_videos else trained_before
+    if "val" in annotations:
+        if known := by_video(annotations["val"]).keys() & barred_from_val:
             log.warning("Leaving %d video(s) out of val, since the earlier run was trained on them", len(known))
-        splits.rows["val"] = [row for row in splits.rows["val"] if row.video not in known]
-        if len(splits.rows["val"]) < len(found["val"].annotations):
-            splits.partial.add("val")
+            annotations["val"] = _without(annotations["val"], known)
+        if len(annotations["val"]) < len(inspections["val"].annotations):
+            partial.add("val")
+
     for split in ("test", "val"):
-        if splits.rows.get(split) or config.train_on_all:
+        if annotations.get(split) or config.train_on_all:
             continue
-        carved = _carve_by_content(by_video(splits.rows["train"]), found["train"].identities, config.held_out)
+        held_out = _hold_out_by_content(by_video(annotations["train"]), whole_train.identities, config.held_out)
         if split == "val":
-            carved -= set(barred)
-        if carved:
-            splits.rows["train"] = [row for row in splits.rows["train"] if row.video not in carved]
-            splits.rows[split] = [row for row in found["train"].annotations if row.video in carved]
-            splits.partial.add(split)
-            log.info("No %s videos of its own: holding out %d training videos", split, len(carved))
-    splits.rows = {split: rows for split, rows in splits.rows.items() if rows}
-    return splits
+            held_out -= barred_from_val
+        if held_out:
+            annotations["train"] = _without(annotations["train"], held_out)
+            annotations[split] = [annotation for annotation in whole_train.annotations if annotation.video in held_out]
+            partial.add(split)
+            log.info("No %s videos of its own: holding out %d training videos", split, len(held_out))
+
+    not_empty = {split: annotations[split] for split in annotations if annotations[split]}
+    return Splits(not_empty, partial, left_out=len(whole_train.annotations) - len(separated["train"]))
 
 
-def _carve_by_content(videos: Collection[str], identities: Mapping[str, str], fraction: float) -> set[str]:
-    """All names of a video go where its first does."""
-    first_name: dict[str, str] = {}
+def _hold_out_by_content(videos: Collection[str], identities: Mapping[str, str], fraction: float) -> set[str]:
+    """All the names of a video go where its first does."""
+    first_names: dict[str, str] = {}
     for video in sorted(videos):
-        first_name.setdefault(identities[video], video)
-    chosen = hold_out(first_name.values(), fraction)
-    return {video for video in videos if first_name[identities[video]] in chosen}
+        first_names.setdefault(identities[video], video)
+    chosen = hold_out(first_names.values(), fraction)
+    return {video for video in videos if first_names[identities[video]] in chosen}

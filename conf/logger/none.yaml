@@ -1,0 +1,2 @@
+# No logger. The run still writes logs/metrics.csv.
+{}

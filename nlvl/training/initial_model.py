@@ -1,0 +1,121 @@
+"""The model that a run starts from: a new one, or an earlier run's."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import torch
+
+from feature_extraction.encoders import has_text_tower
+from feature_extraction.errors import InputError
+from nlvl.data.statistics import sample_videos
+from nlvl.inference.model import LazyEncoder, Model
+from nlvl.models.base import MODELS, InputSpec, Network, build_network
+from nlvl.models.layers.query_embeddings import SentenceVector, WordEmbedding
+from nlvl.models.vslnet_plus import VSLNetPlus
+from nlvl.models.zero_shot import ZeroShot
+from nlvl.text import QUERY_ENCODERS, QueryEncoder, TextContext, TextSpec
+from nlvl.text.tower import TowerText
+from nlvl.text.vocabulary import GloveVocabulary
+from nlvl.training.config import Config
+from nlvl.training.recipes import recipe_for
+from nlvl.training.training_data import TrainingData
+
+
+def _input_spec(config: Config, data: TrainingData, text: TextSpec) -> InputSpec:
+    recipe_class = recipe_for(MODELS.get(config.model.name).network)
+    return replace(recipe_class.input_spec(config.model, data, text), budgeted=config.search.budgeted)
+
+
+def new_model(config: Config, data: TrainingData, device: torch.device) -> Model[Network]:
+    """Make an untrained model.
+
+    Args:
+        config: The run's.
+        data: Its splits.
+        device: Where the model is to be.
+
+    Returns:
+        The model, with its query encoder.
+    """
+    network_class = MODELS.get(config.model.name).network
+    provenance = data.feature_record.provenance
+    encoder = LazyEncoder(provenance, device)
+    has_tower = len(provenance) == 1 and has_text_tower(provenance[0])
+    default_text = "tower" if has_tower and issubclass(network_class, VSLNetPlus) else network_class.default_text
+    kind = config.text.choose(default_text)
+    context = TextContext(
+        config=config.text,
+        training_texts=recipe_for(network_class).training_texts(config.model, data),
+        pooled=network_class.takes_sentences,
+        device=device,
+        video_encoder=encoder if has_tower else None,
+    )
+    text = QUERY_ENCODERS.get(kind).build(context)
+    network = build_network(config.model, _input_spec(config, data, text.spec(kind, config.text)))
+    _copy_frozen_vectors(text, network)
+    return Model(network.to(device), text, data.feature_record, encoder)
+
+
+@torch.no_grad()
+def _copy_frozen_vectors(text: QueryEncoder, network: Network) -> None:
+    """Give the network GloVe's vectors or the tower's background sentences, which are then saved with its weights."""
+    for module in network.modules():
+        if isinstance(text, GloveVocabulary) and isinstance(module, WordEmbedding | SentenceVector):
+            module.vectors.copy_(text.vectors)
+        elif isinstance(text, TowerText) and isinstance(module, ZeroShot):
+            module.background.copy_(text.background())
+
+
+def continued_model(earlier: Model[Network], config: Config, data: TrainingData) -> Model[Network]:
+    """Put an earlier run's weights and query encoder into a new network of this run's settings.
+
+    Args:
+        earlier: The model of `config.init_from`, which is left as it is.
+        config: This run's.
+        data: Its splits.
+
+    Returns:
+        The model to fine-tune.
+
+    Raises:
+        InputError: If the features are of another kind, or the settings make another architecture.
+    """
+    _require_same_features(earlier, config, data)
+    mismatch = f"{config.init_from} has another architecture: {asdict(earlier.settings)}"
+    if config.model.name != earlier.settings.name:
+        raise InputError(mismatch)
+    spec = _input_spec(config, data, earlier.spec.text)
+    spec = replace(
+        spec,
+        ensemble_size=getattr(config.model, "scorers", None) or earlier.spec.ensemble_size,
+        learn_from_queries=earlier.spec.learn_from_queries,
+        budgeted=spec.budgeted or earlier.spec.budgeted,
+    )
+    network = build_network(config.model, spec)
+    # A localizer that is to learn about budgets only now starts with those weights at zero.
+    gap_weights = {name: tensor for name, tensor in network.state_dict().items() if "from_gaps" in name}
+    try:
+        network.load_state_dict(gap_weights | earlier.network.state_dict())
+    except RuntimeError as error:
+        raise InputError(mismatch) from error
+    record = data.feature_record
+    if spec.text.is_tower:
+        record = replace(record, provenance=earlier.feature_record.provenance)
+    return Model(network.to(earlier.device), earlier.text, record, earlier.encoder)
+
+
+def _require_same_features(earlier: Model[Network], config: Config, data: TrainingData) -> None:
+    record = earlier.feature_record
+    record.require_same_provenance(data.features.provenance, str(data.features))
+    if data.feature_dim != earlier.spec.feature_dim or config.dataset.normalize != record.normalize:
+        raise InputError(
+            f"{config.init_from} was trained on features {earlier.spec.feature_dim} wide with dataset.normalize="
+            f"{record.normalize}; these are {data.feature_dim} wide with {config.dataset.normalize}"
+        )
+    if record.statistics and not record.has_same_provenance(data.features.provenance):
+        sample = np.concatenate([data.features.read(video) for video in sample_videos(data.train)])
+        if difference := record.statistics.difference(sample):
+            raise InputError(
+                f"{data.features}: not the kind of features that {config.init_from} was trained on; {difference}. "
+                "Make them in the same way, or leave out init_from"
+            )

@@ -1,0 +1,91 @@
+"""The config sections that describe Lightning's and torch's objects, and building those objects with Hydra."""
+
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Any
+
+import hydra
+from hydra.errors import InstantiationException
+from omegaconf import DictConfig, OmegaConf
+
+from feature_extraction.errors import InputError
+
+# Each such section, and its default file in conf/.
+DEFAULT_CHOICES = {
+    "trainer": "default",
+    "optimizer": "adamw",
+    "scheduler": "linear",
+    "logger": "tensorboard",
+    "callbacks": "none",
+}
+
+
+def default_section(name: str) -> dict[str, Any]:
+    """Read a section's default from conf/.
+
+    Args:
+        name: A key of DEFAULT_CHOICES.
+
+    Returns:
+        Its values, not yet resolved.
+    """
+    text = (files("nlvl.conf") / name / f"{DEFAULT_CHOICES[name]}.yaml").read_text("utf-8")
+    return dict(as_written(OmegaConf.create(text)))
+
+
+def as_written(section: Any) -> Any:
+    """Convert a section to plain containers, leaving each `${...}` as it is.
+
+    Args:
+        section: An OmegaConf container.
+
+    Returns:
+        Dicts and lists.
+    """
+    return OmegaConf.to_container(section, resolve=False)
+
+
+def escape(value: Any) -> Any:
+    """Keep OmegaConf from reading `${` in final values as an interpolation.
+
+    Args:
+        value: A plain value, or dicts and lists of them.
+
+    Returns:
+        A copy that OmegaConf resolves to `value`, with paths as text.
+    """
+    if isinstance(value, dict):
+        return {key: escape(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [escape(item) for item in value]
+    if isinstance(value, str | PurePath):
+        # Backslashes right before the mark are doubled, or they would escape the escape.
+        return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
+    return value
+
+
+def instantiate(values: Mapping[str, Any], name: str, partial: bool = False) -> Any:
+    """Build what a section describes. Only the config of the command being run comes here, never a model folder's.
+
+    Args:
+        values: The whole config, or as much as the section refers to.
+        name: The section.
+        partial: Give a function that takes the remaining arguments of the section's own `_target_`.
+
+    Returns:
+        The object that its `_target_` makes; or without one, a dict in which each `_target_` has been built.
+
+    Raises:
+        InputError: If a `_target_` cannot be found, or refuses its arguments.
+    """
+    section: DictConfig = OmegaConf.create(dict(values))[name]
+    if partial and "_target_" not in section:
+        raise InputError(f"{name}._target_ is not set")
+    try:
+        return hydra.utils.instantiate(section, _convert_="all", **({"_partial_": True} if partial else {}))
+    except InstantiationException as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        key = str(error).rpartition("full_key: ")[2] if "full_key: " in str(error) else name
+        raise InputError(f"{key}: {cause}") from error
