@@ -1,6 +1,6 @@
 """Scoring a trained run on annotations, beside its baselines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,24 +13,42 @@ from nlvl.data.columns import TableOptions
 from nlvl.data.data_record import DataRecord
 from nlvl.data.records import Annotation
 from nlvl.evaluation.captions import evaluate_captions
-from nlvl.evaluation.inputs import VideoSource, load_videos, read_split
+from nlvl.evaluation.inputs import VideoLookup, load_videos, read_split
 from nlvl.evaluation.localization import evaluate_spans
-from nlvl.evaluation.result import Evaluation, Request
+from nlvl.evaluation.request import Request
+from nlvl.evaluation.result import Evaluation
 from nlvl.evaluation.steps import evaluate_steps
 from nlvl.inference.localizer import BATCH_SIZE, Localizer
-from nlvl.inference.model_folder import Model
-from nlvl.inference.video_loader import Reader
+from nlvl.inference.model_folder import load_model
+from nlvl.inference.video_loader import VideoLoader
+from nlvl.models.base import SpanNetwork
 
-__all__ = ["Evaluation", "evaluate", "load_rows", "open_split", "read_split"]
+__all__ = ["Evaluation", "evaluate", "load_videos", "open_split", "read_split"]
 
-TASKS = {"locate": evaluate_spans, "steps": evaluate_steps, "captions": evaluate_captions}
+_EVALUATOR_BY_TASK: dict[str, Callable[[Request], Evaluation]] = {
+    "locate": evaluate_spans,
+    "steps": evaluate_steps,
+    "captions": evaluate_captions,
+}
 
 
-def open_split(run: str | Path, split: str = "test") -> tuple[Localizer, list[Annotation], VideoSource]:
-    """A run's localizer, the rows of one of its splits, and a function from a row to its video."""
-    localizer, data = Localizer.load(run), DataRecord.load(Path(run))
-    rows, video_of, _ = load_videos(localizer, read_split(data, split), data=data)
-    return localizer, rows, video_of
+def open_split(run: str | Path, split: str = "test") -> tuple[Localizer, list[Annotation], VideoLookup]:
+    """Load a run and one of its splits, to look at single answers.
+
+    Args:
+        run: The folder of a trained localizer.
+        split: "test", "val", "train", or the ending of another annotation file's name, such as "val_2".
+
+    Returns:
+        The run's localizer, the split's annotations, and a function from an annotation to its video.
+
+    Raises:
+        InputError: If the run, the split or its features cannot be loaded.
+    """
+    localizer = Localizer.load(run)
+    data = DataRecord.load(Path(run))
+    loaded = load_videos(localizer.loader, read_split(data, split), data=data)
+    return localizer, loaded.annotations, loaded.video_of
 
 
 def evaluate(
@@ -46,42 +64,73 @@ def evaluate(
     table: TableOptions | None = None,
     trust: bool = False,
 ) -> Evaluation:
-    """Score a run, and write its predictions under `out`, by default the run's folder.
+    """Score a localizer, a boundary model or a captioner beside its baselines, and write its predictions.
 
-    `table` says how to read the file of `annotations`, by default as the run's own were read. With `trust`, the
-    `features` are taken to be of the kind and rate that the run was trained on.
+    Args:
+        run: The folder of a finished training run.
+        split: "test", "val", "train", or the ending of another annotation file's name, such as "val_2".
+        annotations: A file to score in place of the split.
+        features: The path of each stream of features. By default the run's own.
+        batch_size: How many queries pass a localizer at a time. Scores do not depend on it.
+        shuffle_rows: Also score a localizer on clips that are out of order, to show how much it uses the video.
+        out: The folder for the prediction files. By default `predictions` in the run's folder.
+        policies: The names of policies that a localizer also searches with, or "all". If only budgets are given, it
+            is the default policy.
+        budgets: The budgets to search on, such as 0.1, "10%" or 40. If only policies are given, they are 5%, 10%, 25%
+            and 50%.
+        table: How to read annotation files that are tables. By default as the run's own were read.
+        trust: Take the features to be of the kind and rate that the run was trained on, without checking.
+
+    Returns:
+        The scores, the baselines and the predictions.
+
+    Raises:
+        InputError: If the run, the annotations or the features cannot be used, or a policy or budget does not apply.
     """
     run = Path(run)
-    annotations = Path(annotations) if annotations else None
-    policies = _listed(policies)
-    budgets = _listed(budgets)
-    model, data = Model.load(run, choose_device()), DataRecord.load(run)
+    policies = _as_list(policies)
+    budgets = _as_list(budgets)
+    model = load_model(run, choose_device())
+    data = DataRecord.load(run)
     if policies or budgets:
-        model.require("locate")
-    if not annotations and not split.replace("_", "").replace("-", "").isalnum():
-        raise InputError(f"{split!r} is no name of a split; give a file with --annotations")
+        model.require(SpanNetwork)  # type: ignore[type-abstract]
     if table:
         data = replace(data, table=asdict(table))
-    rows = read_annotations(annotations, TableOptions(**data.table)) if annotations else read_split(data, split)
-    rows, video_of, met = load_videos(Reader.of(model), rows, _listed(features), data, trust)
-    name = f"file-{annotations.stem}".replace("=", "-") if annotations else split
+
+    if annotations:
+        to_score = read_annotations(Path(annotations), TableOptions(**data.table))
+        split = Path(annotations).stem
+        stem = f"file-{split}".replace("=", "-")
+    else:
+        _validate_split_name(split)
+        to_score = read_split(data, split)
+        stem = split
+    loaded = load_videos(VideoLoader.of(model), to_score, _as_list(features), data, trust)
+
     request = Request(
-        run,
-        annotations.stem if annotations else split,
-        Path(out or run / "predictions") / name,
-        model,
-        data,
-        rows,
-        video_of,
-        len(met),
-        batch_size,
-        shuffle_rows,
-        policies,
-        budgets,
+        run=run,
+        model=model,
+        data=data,
+        split=split,
+        annotations=loaded.annotations,
+        video_of=loaded.video_of,
+        trained_videos=len(loaded.trained_videos),
+        out=Path(out or run / "predictions"),
+        stem=stem,
+        batch_size=batch_size,
+        shuffle_clips=shuffle_rows,
+        policies=policies,
+        budgets=budgets,
     )
-    return TASKS[model.network.task](request)
+    return _EVALUATOR_BY_TASK[model.network.task](request)
 
 
-def _listed(given: Any) -> list[Any]:
+def _validate_split_name(split: str) -> None:
+    """Refuse a name that is not a plain word, such as a path. It becomes part of the names of the output files."""
+    if not split.replace("_", "").replace("-", "").isalnum():
+        raise InputError(f"{split!r} is no name of a split; give a file with --annotations")
+
+
+def _as_list(values: str | Path | float | Sequence[object]) -> list[Any]:
     """One value or several, as a list. A string is one value, and not its letters."""
-    return [given] if isinstance(given, str | Path | int | float) else list(given)
+    return [values] if isinstance(values, str | Path | int | float) else list(values)

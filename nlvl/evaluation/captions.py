@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,69 +14,143 @@ from torch.nn import functional as F
 from feature_extraction import timeline
 from feature_extraction.files import write_text
 from nlvl.chapters.sampling import sample_span
+from nlvl.data.data_record import DataRecord
 from nlvl.data.queries import is_valid_query
 from nlvl.data.records import Annotation, by_video
-from nlvl.evaluation.inputs import VideoSource, load_videos, read_split
-from nlvl.evaluation.result import Evaluation, Request
-from nlvl.inference.chapterer import write_captions
-from nlvl.inference.model_folder import Model
-from nlvl.inference.video_loader import Reader
+from nlvl.evaluation.inputs import VideoLookup, load_videos, read_split
+from nlvl.evaluation.request import Request
+from nlvl.evaluation.result import CaptionNotes, Evaluation
+from nlvl.inference.captioning import write_captions
+from nlvl.inference.model import Model
+from nlvl.inference.video_loader import VideoLoader
+from nlvl.models.s2vt import S2VT
 from nlvl.scoring.caption_metrics import IMPLEMENTATIONS, caption_words, score_captions
 
-
-def moment_clips(rows: Sequence[Annotation], video_of: VideoSource, frames: int) -> dict[str, Tensor]:
-    clips = {}
-    for own in by_video(row for row in rows if row.usable_spans).values():
-        video = video_of(own[0])
-        for row in own:
-            span = timeline.to_clips(np.array(row.usable_spans[0]), len(video.features), video.duration)
-            clips[row.qid] = sample_span(video.features, span, frames)
-    return clips
+# The control with shuffled frames is seeded, so that its scores can be repeated.
+SHUFFLE_SEED = 0
+# This many moments at a time are compared with all the training moments, which bounds the memory.
+MOMENTS_PER_LOOKUP = 1024
 
 
-def describe_moments(model: Model, rows: Sequence[Annotation], video_of: VideoSource, beam: int) -> dict[str, str]:
-    clips = moment_clips(rows, video_of, model.network.settings.frames)
-    return dict(zip(clips, write_captions(model, list(clips.values()), beam)))
+def describe_moments(
+    model: Model[S2VT], annotations: Sequence[Annotation], video_of: VideoLookup, beam: int
+) -> dict[str, str]:
+    """Caption the true moment of each annotation.
 
+    Args:
+        model: The captioner.
+        annotations: Each gives its first usable span. One that has none gets no caption.
+        video_of: Gives an annotation's video.
+        beam: The width of the beam search. One is greedy.
 
-def _nearest(request: Request, train: list[Annotation], clips: list[Tensor]) -> list[str]:
-    """For each clip, the sentence of the training moment whose mean standardized row is nearest."""
-    model = request.model
-    train, video_of, _ = load_videos(Reader.of(model), train, data=request.data, trust=True)
-    known, sentences = moment_clips(train, video_of, 1), {row.qid: row.query for row in train}
-    ours, theirs = (
-        F.normalize(
-            (torch.stack([clip.mean(dim=0) for clip in side]).to(model.device) - model.network.mean)
-            / model.network.scale
-        )
-        for side in (clips, known.values())
-    )
-    names = list(known)
-    return [sentences[names[at]] for part in ours.split(1024) for at in (part @ theirs.T).argmax(dim=1).tolist()]
+    Returns:
+        The captions, by qid.
+    """
+    moments = _sample_moments(annotations, video_of, model.network.settings.frames)
+    captions = write_captions(model, list(moments.values()), beam)
+    return dict(zip(moments, captions))
 
 
 def evaluate_captions(request: Request) -> Evaluation:
-    model, rows, trained = request.model, request.rows, set(request.data.videos["train"])
-    train = [
-        row
-        for row in read_split(request.data, "train")
-        if row.video in trained and row.usable_spans and is_valid_query(row.query)
-    ]
-    by_qid, rng = moment_clips(rows, request.video_of, model.network.settings.frames), np.random.default_rng(0)
-    clips, counts = list(by_qid.values()), Counter(" ".join(caption_words(row.query)) for row in train)
-    captions = write_captions(model, clips)
-    beside = {
-        "greedy": write_captions(model, clips, beam=1),
-        "shuffled_frames": write_captions(model, [clip[rng.permutation(len(clip))] for clip in clips]),
-        "nearest_neighbour": _nearest(request, train, clips) if clips else [],
-        "most_frequent": [counts.most_common(1)[0][0]] * len(clips),
+    """Score a captioner's sentences for the true moments, and write them.
+
+    The baselines are greedy decoding, the same model on shuffled frames, the sentence of the nearest training moment,
+    and the most frequent training sentence.
+
+    Args:
+        request: The model and the annotations, whose queries are the reference sentences.
+
+    Returns:
+        The evaluation, with its `notes`.
+    """
+    model = request.model.require(S2VT)
+    training_annotations = _read_training_annotations(request.data)
+    sentence_counts = Counter(_normalize(annotation.query) for annotation in training_annotations)
+    moment_by_qid = _sample_moments(request.annotations, request.video_of, model.network.settings.frames)
+    qids = list(moment_by_qid)
+    moments = list(moment_by_qid.values())
+
+    captions = write_captions(model, moments)
+    most_frequent_sentence, _ = sentence_counts.most_common(1)[0]
+    baseline_captions = {
+        "greedy": write_captions(model, moments, beam=1),
+        "shuffled_frames": write_captions(model, _shuffle_frames(moments)),
+        "nearest_neighbour": _nearest_sentences(model, moments, training_annotations, request.data),
+        "most_frequent": [most_frequent_sentence] * len(moments),
     }
-    write_text(
-        request.path(), "".join(json.dumps({"qid": qid, "caption": one}) + "\n" for qid, one in zip(by_qid, captions))
+    _save_captions(request.predictions_path(), qids, captions)
+
+    scores = score_captions(request.annotations, dict(zip(qids, captions)))
+    baselines = {
+        name: score_captions(request.annotations, dict(zip(qids, sentences)))
+        for name, sentences in baseline_captions.items()
+    }
+    copies = [caption for caption in captions if _normalize(caption) in sentence_counts]
+    notes = CaptionNotes(
+        copied=100 * len(copies) / max(1, len(captions)),
+        distinct_training_sentences=len(sentence_counts),
+        implementations=IMPLEMENTATIONS,
     )
-    copied = 100 * sum(" ".join(caption_words(caption)) in counts for caption in captions) / max(1, len(captions))
-    return request.result(
-        score_captions(rows, dict(zip(by_qid, captions))),
-        {name: score_captions(rows, dict(zip(by_qid, others))) for name, others in beside.items()},
-        notes={"copied": copied, "distinct_training_sentences": len(counts), "implementations": IMPLEMENTATIONS},
-    )
+    return replace(request.to_evaluation(scores, baselines), notes=notes)
+
+
+def _sample_moments(annotations: Sequence[Annotation], video_of: VideoLookup, num_frames: int) -> dict[str, Tensor]:
+    """The features of each annotation's first usable span, as (num_frames, D), by qid. Each video is read once."""
+    usable = [annotation for annotation in annotations if annotation.usable_spans]
+    moments = {}
+    for group in by_video(usable).values():
+        video = video_of(group[0])
+        for annotation in group:
+            span = timeline.to_clips(np.array(annotation.usable_spans[0]), len(video.features), video.duration)
+            moments[annotation.qid] = sample_span(video.features, span, num_frames)
+    return moments
+
+
+def _read_training_annotations(data: DataRecord) -> list[Annotation]:
+    """The annotations that the captioner was trained on."""
+    training_videos = set(data.videos["train"])
+    return [
+        annotation
+        for annotation in read_split(data, "train")
+        if annotation.video in training_videos and annotation.usable_spans and is_valid_query(annotation.query)
+    ]
+
+
+def _normalize(sentence: str) -> str:
+    """A sentence as the metrics see it, so that case and punctuation do not tell two apart."""
+    return " ".join(caption_words(sentence))
+
+
+def _shuffle_frames(moments: Sequence[Tensor]) -> list[Tensor]:
+    rng = np.random.default_rng(SHUFFLE_SEED)
+    return [frames[rng.permutation(len(frames))] for frames in moments]
+
+
+def _nearest_sentences(
+    model: Model[S2VT], moments: Sequence[Tensor], training_annotations: Sequence[Annotation], data: DataRecord
+) -> list[str]:
+    """For each moment, the sentence of the training moment that is nearest by cosine similarity."""
+    if not moments:
+        return []
+    training = load_videos(VideoLoader.of(model), training_annotations, data=data, trust=True)
+    training_moments = _sample_moments(training.annotations, training.video_of, num_frames=1)
+    sentence_by_qid = {annotation.qid: annotation.query for annotation in training.annotations}
+    training_sentences = [sentence_by_qid[qid] for qid in training_moments]
+    training_vectors = _unit_vectors(model, training_moments.values())
+
+    sentences = []
+    for vectors in _unit_vectors(model, moments).split(MOMENTS_PER_LOOKUP):
+        nearest = (vectors @ training_vectors.T).argmax(dim=1)
+        sentences += [training_sentences[index] for index in nearest.tolist()]
+    return sentences
+
+
+def _unit_vectors(model: Model[S2VT], moments: Iterable[Tensor]) -> Tensor:
+    """Each moment's mean features, standardized and of unit length, as (num_moments, D)."""
+    means = torch.stack([frames.mean(dim=0) for frames in moments]).to(model.device)
+    return F.normalize(model.network.standardize(means))
+
+
+def _save_captions(path: Path, qids: Sequence[str], captions: Sequence[str]) -> None:
+    lines = [json.dumps({"qid": qid, "caption": caption}) + "\n" for qid, caption in zip(qids, captions)]
+    write_text(path, "".join(lines))

@@ -1,81 +1,162 @@
-"""Several evaluations side by side."""
+"""Comparing evaluations: paired tests, and the tables that the terminal and the report both show."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from feature_extraction.errors import InputError
 from nlvl.data.budget_amounts import budget_label
+from nlvl.data.records import Span
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import Scores, metric_label, paired_test, per_query
 
-TESTED = ("miou", "r1@0.5", "r1@0.7")
+# The metrics on which two localizers are tested against each other.
+TESTED_METRICS = ("miou", "r1@0.5", "r1@0.7")
+
+_SWEEP_HEADER = ("policy", "budget", "clips seen", "mIoU", "of all clips'", "R1@0.7", "probes to land", "landed")
 
 
 class Comparison(NamedTuple):
-    """A later run against the first."""
+    """The paired tests of a later evaluation against the first of a list.
 
-    second: int
+    Attributes:
+        later_index: The position of the later evaluation in the list.
+        metrics: What `nlvl.scoring.metrics.paired_test` gave for each metric, on the later scores minus the first's.
+    """
+
+    later_index: int
     metrics: dict[str, dict[str, Any]]
 
     def describe(self, results: Sequence[Evaluation]) -> str:
-        parts = (
-            "{} {:+.2f} [{:+.1f}, {:+.1f}], p = {:.3f}".format(
-                metric_label(name), test["difference"], *test["ci95"], test["p"]
-            )
-            for name, test in self.metrics.items()
-        )
-        return f"{names(results)[self.second]} minus {names(results)[0]}, paired by video: {'; '.join(parts)}"
+        """Put the tests into one line.
+
+        Args:
+            results: The list that was given to `compare`.
+
+        Returns:
+            The two runs' names, and each metric's difference with its 95% interval and its p-value.
+        """
+        parts = []
+        for metric, test in self.metrics.items():
+            low, high = test["ci95"]
+            interval = f"[{low:+.1f}, {high:+.1f}]"
+            parts.append(f"{metric_label(metric)} {test['difference']:+.2f} {interval}, p = {test['p']:.3f}")
+        names = run_names(results)
+        return f"{names[self.later_index]} minus {names[0]}, paired by video: {'; '.join(parts)}"
 
 
 def compare(results: Sequence[Evaluation]) -> list[Comparison]:
-    """Paired tests of each localizer against the first, where they answered the same rows."""
-    first, tests = results[0], []
-    if any(result.task != first.task for result in results):
-        raise InputError(f"runs for {' and '.join(sorted({result.task for result in results}))} cannot be compared")
-    for at, other in enumerate(results):
-        if at and first.task == "locate" and same_annotations(first, other):
-            before, after = per_query(first.annotations, first.found), per_query(other.annotations, other.found)
-            videos = [row.video for row in first.annotations]
-            tests.append(Comparison(at, {name: paired_test(after[name] - before[name], videos) for name in TESTED}))
-    return tests
+    """Test each later localizer against the first, paired by video.
+
+    Args:
+        results: One evaluation or more.
+
+    Returns:
+        A comparison for each later evaluation that has the first one's annotations. There are none unless the task is
+        "locate".
+
+    Raises:
+        InputError: If the evaluations are of different tasks.
+    """
+    first, *others = results
+    tasks = sorted({result.task for result in results})
+    if len(tasks) > 1:
+        raise InputError(f"runs for {' and '.join(tasks)} cannot be compared")
+    if first.task != "locate":
+        return []
+    return [
+        Comparison(index, _paired_tests(first, other))
+        for index, other in enumerate(others, 1)
+        if same_annotations(first, other)
+    ]
+
+
+def _paired_tests(first: Evaluation, later: Evaluation) -> dict[str, dict[str, Any]]:
+    first_values = per_query(first.annotations, first.moments)
+    later_values = per_query(later.annotations, later.moments)
+    videos = [annotation.video for annotation in first.annotations]
+    return {metric: paired_test(later_values[metric] - first_values[metric], videos) for metric in TESTED_METRICS}
 
 
 def same_annotations(first: Evaluation, second: Evaluation) -> bool:
-    ours, theirs = ([(row.qid, row.query, row.spans) for row in result.annotations] for result in (first, second))
-    return ours == theirs
+    """Tell whether two evaluations can be compared query by query.
+
+    Args:
+        first: An evaluation.
+        second: Another.
+
+    Returns:
+        Whether they have the same qids, queries and spans, in the same order.
+    """
+    return _labelled_queries(first) == _labelled_queries(second)
 
 
-def names(results: Sequence[Evaluation]) -> list[str]:
-    """What each run is called: by its model if that tells them apart, and else by its folder."""
-    for options in ([result.model for result in results], [result.run.name for result in results]):
-        if len(set(options)) == len(results):
-            return options
-    folders = [str(result.run) for result in results]
-    return folders if len(set(folders)) == len(folders) else [f"{name} ({at})" for at, name in enumerate(folders, 1)]
+def _labelled_queries(result: Evaluation) -> list[tuple[str, str, tuple[Span, ...]]]:
+    return [(annotation.qid, annotation.query, annotation.spans) for annotation in result.annotations]
+
+
+def run_names(results: Sequence[Evaluation]) -> list[str]:
+    """Give each run a name that tells it from the others.
+
+    Args:
+        results: The evaluations that are shown together.
+
+    Returns:
+        The first of these that are all different: the models' names, the folders' names, the folders' paths, or the
+        paths with a number.
+    """
+    models = [result.model for result in results]
+    folder_names = [result.run.name for result in results]
+    paths = [str(result.run) for result in results]
+    for names in (models, folder_names, paths):
+        if len(set(names)) == len(results):
+            return names
+    return [f"{path} ({number})" for number, path in enumerate(paths, 1)]
 
 
 def score_columns(results: Sequence[Evaluation]) -> list[tuple[str, Scores]]:
-    """The runs, and then their baselines, each distinct one once."""
-    columns = [(name, result.scores) for name, result in zip(names(results), results)]
-    for run, result in zip(names(results), results):
-        for name, scores in result.baselines.items():
-            shared = all(other.baselines.get(name) == scores for other in results)
-            if (column := (result.title(name) if shared else f"{run}: {result.title(name)}", scores)) not in columns:
-                columns.append(column)
+    """Lay out the columns of the table of scores.
+
+    Args:
+        results: The evaluations that are shown together.
+
+    Returns:
+        Each column's title and scores: first the runs, and then their baselines. A baseline that is the same for all
+        runs appears once, and any other under the name of each run that has it.
+    """
+    named_results = list(zip(run_names(results), results))
+    columns = [(run_name, result.scores) for run_name, result in named_results]
+    for run_name, result in named_results:
+        for baseline, scores in result.baselines.items():
+            is_shared = all(other.baselines.get(baseline) == scores for other in results)
+            title = result.title(baseline) if is_shared else f"{run_name}: {result.title(baseline)}"
+            if (title, scores) not in columns:
+                columns.append((title, scores))
     return columns
 
 
 def sweep_table(result: Evaluation) -> list[list[str]]:
-    lines = [["policy", "budget", "clips seen", "mIoU", "of all clips'", "R1@0.7", "probes to land", "landed"]]
-    for point in result.sweep:
-        values = point.scores.values
-        kept = values["miou"] / (result.all_clips.values["miou"] or 1)
-        figures = (
-            f"{values['miou']:.2f}",
-            f"{kept:.0%}",
-            f"{values['r1@0.7']:.2f}",
-            f"{point.probes:.1f}",
-            f"{point.landed:.0f}%",
+    """Lay out the table of an evaluation's searches.
+
+    Args:
+        result: An evaluation with a `sweep`.
+
+    Returns:
+        The cells of the header, and then of a row for each policy on each budget.
+    """
+    rows = [list(_SWEEP_HEADER)]
+    for search in result.sweep:
+        values = search.scores.values
+        relative_miou = values["miou"] / (result.all_clips.values["miou"] or 1)
+        rows.append(
+            [
+                search.label,
+                budget_label(search.budget),
+                f"{search.clips:.1f}",
+                f"{values['miou']:.2f}",
+                f"{relative_miou:.0%}",
+                f"{values['r1@0.7']:.2f}",
+                f"{search.probes:.1f}",
+                f"{search.landed:.0f}%",
+            ]
         )
-        lines.append([point.label, budget_label(point.budget), f"{point.clips:.1f}", *figures])
-    return lines
+    return rows

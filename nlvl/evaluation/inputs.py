@@ -1,4 +1,4 @@
-"""A run's splits, and the videos that their rows are about."""
+"""Reading a run's splits, and loading the videos that their annotations are about."""
 
 import logging
 import zlib
@@ -14,34 +14,50 @@ from feature_extraction.features import Features
 from nlvl.data.annotations import read_annotations
 from nlvl.data.columns import TableOptions
 from nlvl.data.data_record import DataRecord
+from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import inspect
 from nlvl.data.records import Annotation
 from nlvl.data.splits import find_split
 from nlvl.data.statistics import sample_videos
 from nlvl.inference.outputs import Video
-from nlvl.inference.video_loader import Reader
+from nlvl.inference.video_loader import VideoLoader
 
 log = logging.getLogger(__name__)
 
-CONFLICTS_LOGGED = 3
+# Of the videos whose annotated duration conflicts with the measured one, only the first few get a warning.
+MAX_CONFLICTS_LOGGED = 3
 
-# Gives the video that a row is about.
-VideoSource = Callable[[Annotation], Video]
+# A function that gives the video which an annotation is about.
+VideoLookup = Callable[[Annotation], Video]
 
 
-def shuffled(video_of: VideoSource) -> VideoSource:
-    """The same videos with their rows out of order, in a way that depends on the video's id alone."""
+class LoadedVideos(NamedTuple):
+    """Annotations that have been checked against their features, and the way to their videos.
 
-    def shuffle(row: Annotation) -> Video:
-        video = video_of(row)
-        order = np.random.default_rng(zlib.crc32(row.video.encode())).permutation(len(video.features))
-        return replace(video, features=video.features[order], changes=None, source=None)
+    Attributes:
+        annotations: The annotations, each with its video's duration.
+        video_of: Reads an annotation's video, anew on each call.
+        trained_videos: The names of those of the videos that the run was trained on.
+    """
 
-    return shuffle
+    annotations: list[Annotation]
+    video_of: VideoLookup
+    trained_videos: set[str]
 
 
 def read_split(data: DataRecord, split: str) -> list[Annotation]:
-    """A split of the run, or else the file beside its annotations whose name ends in `split`."""
+    """Read the annotations of one split of a run's data set.
+
+    Args:
+        data: The run's record of its data.
+        split: One of the run's splits, or else the ending of the name of a file in the data set's root.
+
+    Returns:
+        The annotations. For a split that is only part of its file, they are those of the split's videos.
+
+    Raises:
+        InputError: If there is no such split, or its file is gone or has lost some of the split's videos.
+    """
     file = data.files.get(split) or find_split(Path(data.root), split)
     if file is None:
         raise InputError(
@@ -51,53 +67,86 @@ def read_split(data: DataRecord, split: str) -> list[Annotation]:
         raise InputError(
             f"{file}: the run's {split} split is not there; name its file with --annotations and --features"
         )
-    rows = read_annotations(file, TableOptions(**data.table))
-    only = set(data.videos.get(split, ()))
-    if missing := only - {row.video for row in rows}:
+    annotations = read_annotations(file, TableOptions(**data.table))
+    split_videos = set(data.videos.get(split, ()))
+    if not split_videos:
+        return annotations
+    if missing := split_videos - {annotation.video for annotation in annotations}:
         raise InputError(f"{file}: has lost {len(missing)} of the run's {split} videos, such as {min(missing)}")
-    return [row for row in rows if not only or row.video in only]
-
-
-class Loaded(NamedTuple):
-    rows: list[Annotation]  # with their durations
-    video_of: VideoSource
-    met: set[str]  # the videos that the run was trained on
+    return [annotation for annotation in annotations if annotation.video in split_videos]
 
 
 def load_videos(
-    reader: Reader,
-    rows: Sequence[Annotation],
+    loader: VideoLoader,
+    annotations: Sequence[Annotation],
     paths: Sequence[str | Path] = (),
     data: DataRecord | None = None,
     trust: bool = False,
-) -> Loaded:
-    """The rows and their videos. Stops unless the model can take every video, and the times fit them.
+) -> LoadedVideos:
+    """Open the features of some annotations' videos, and check that a model can be scored on them.
 
     Args:
-        reader: The model's.
-        rows: The annotations.
-        paths: Their features. By default the run's own.
-        data: The run's record, if there is a run.
+        loader: The model's loader.
+        annotations: The annotations whose videos are wanted.
+        paths: The path of each stream of features. By default the run's own.
+        data: The run's record of its data, if there is a run.
         trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+
+    Returns:
+        The annotations with their durations, and the way to their videos.
+
+    Raises:
+        InputError: If a video has no features that the model can take, or the annotated times do not fit the videos.
     """
-    record = reader.record
-    own = [Path(path) for path in data.features] if data else []
-    is_own = not paths or [Path(path).resolve() for path in paths] == [path.resolve() for path in own]
-    within = Path(data.video_folder) if data and data.video_folder and is_own else None
-    features = Features(paths or own, record.normalize, within)
+    record = loader.record
+    run_paths = [Path(path) for path in data.features] if data else []
+    uses_run_features = not paths or _resolved(paths) == _resolved(run_paths)
+    video_folder = Path(data.video_folder) if data and data.video_folder and uses_run_features else None
+    features = Features(paths or run_paths, record.normalize, video_folder)
     record.require_same_provenance(features.provenance, str(features))
-    rate = record.seconds_per_row if is_own or trust else None
-    found = inspect(rows, features, seconds_per_row=rate, dim=reader.width)
-    found.require_features()
-    found.require_consistent()
-    for problem in found.of_kind("duration_conflict")[:CONFLICTS_LOGGED]:
+
+    seconds_per_clip = record.seconds_per_row if uses_run_features or trust else None
+    inspection = inspect(annotations, features, seconds_per_row=seconds_per_clip, dim=loader.dim)
+    inspection.require_features()
+    inspection.require_consistent()
+    for problem in inspection.of_kind("duration_conflict")[:MAX_CONFLICTS_LOGGED]:
         log.warning("%s", problem)
-    if not (trust or record.has_same_provenance(features.provenance)):
-        # Judged together, so that one odd video of a set does not stop its evaluation.
-        sample = [record.join(features.parts(video), str(features)) for video in sample_videos(rows)]
-        record.require_similar_values(np.concatenate(sample), str(features))
-    return Loaded(
-        found.annotations,
-        lambda row: reader.encode_from(features, row.video, row.duration, trust=True),
-        data.trained_on(found.identities, features) if data else set(),
-    )
+    if not trust and not record.has_same_provenance(features.provenance):
+        _require_similar_values(record, features, annotations)
+
+    def video_of(annotation: Annotation) -> Video:
+        # The set has been checked as a whole, so its videos are not checked one by one.
+        return loader.encode_from(features, annotation.video, annotation.duration, trust=True)
+
+    trained_videos = data.trained_on(inspection.identities, features) if data else set()
+    return LoadedVideos(inspection.annotations, video_of, trained_videos)
+
+
+def _resolved(paths: Sequence[str | Path]) -> list[Path]:
+    return [Path(path).resolve() for path in paths]
+
+
+def _require_similar_values(record: FeatureRecord, features: Features, annotations: Sequence[Annotation]) -> None:
+    """Judge a sample of the videos together, so that one odd video of a set does not stop its evaluation."""
+    sample = [record.join(features.parts(video), str(features)) for video in sample_videos(annotations)]
+    record.require_similar_values(np.concatenate(sample), str(features))
+
+
+def shuffled(video_of: VideoLookup) -> VideoLookup:
+    """Make the control in which each video's clips are out of order.
+
+    Args:
+        video_of: Gives the true videos.
+
+    Returns:
+        A lookup of the same videos with their clips permuted. The permutation is seeded by the video's id alone.
+    """
+
+    def shuffled_video_of(annotation: Annotation) -> Video:
+        video = video_of(annotation)
+        rng = np.random.default_rng(zlib.crc32(annotation.video.encode()))
+        order = rng.permutation(len(video.features))
+        # The picture changes and the source would give the true order away.
+        return replace(video, features=video.features[order], changes=None, source=None)
+
+    return shuffled_video_of

@@ -1,6 +1,6 @@
-"""What is to be evaluated, and what came of it."""
+"""The result of an evaluation, and its JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,52 +8,117 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nlvl.data.budget_amounts import BudgetAmount, budget_label
-from nlvl.data.data_record import DataRecord
+from nlvl.data.budget_amounts import budget_label
 from nlvl.data.records import Annotation, Span
-from nlvl.evaluation.inputs import VideoSource
-from nlvl.inference.model_folder import Model
 from nlvl.scoring.floor import constant_predictions
 from nlvl.scoring.metrics import Scores, metric_label, per_query
 from nlvl.scoring.predictions import Predictions
 
+# As fractions of a video's duration.
+_WHOLE_VIDEO: Span = (0, 1)
 
-class Point(NamedTuple):
-    """One policy on one budget."""
+
+class BudgetResult(NamedTuple):
+    """How one search policy did on one budget. A probe is one clip that the policy looked at.
+
+    Attributes:
+        policy: The policy's registered name.
+        label: Its name in tables and plots, with any remark, such as that it imitates a scripted teacher.
+        budget: A fraction of each video's clips if it is at most 1, and otherwise a number of clips.
+        scores: The scores of the answers on this budget.
+        clips: The mean number of clips that a query saw.
+        clip_fraction: The mean fraction of its video's clips that a query saw. Its key in the JSON is "share".
+        probes: The mean number of probes up to the first inside the true moment. A miss counts as the whole budget.
+        landed: The percentage of the queries with a probe inside the true moment.
+        predictions: The file to which the answers were written.
+    """
 
     policy: str
-    label: str  # says so if the policy imitates a scripted searcher
+    label: str
     budget: float
     scores: Scores
-    clips: float  # seen by a query, on average
-    share: float  # of its video's
-    probes: float  # until the first inside the moment; the whole budget, if none is
-    landed: float  # the percentage of queries with a probe inside
+    clips: float
+    clip_fraction: float
+    probes: float
+    landed: float
     predictions: Path
 
     def to_json(self) -> dict[str, Any]:
-        rest = {name: value for name, value in self._asdict().items() if name != "scores"}
-        return self.scores.to_json() | rest | {"predictions": str(self.predictions)}
+        """Give the result as an entry of "sweep" in `nlvl evaluate --json`."""
+        return self.scores.to_json() | {
+            "policy": self.policy,
+            "label": self.label,
+            "budget": self.budget,
+            "clips": self.clips,
+            "share": self.clip_fraction,
+            "probes": self.probes,
+            "landed": self.landed,
+            "predictions": str(self.predictions),
+        }
+
+
+class CaptionNotes(NamedTuple):
+    """What a reader needs to know beside a captioner's scores. The fields' names are keys of the JSON.
+
+    Attributes:
+        copied: The percentage of the captions that repeat a training sentence word for word.
+        distinct_training_sentences: How many different sentences the captioner was trained on.
+        implementations: How each metric is computed, by the metric's name.
+    """
+
+    copied: float
+    distinct_training_sentences: int
+    implementations: Mapping[str, str]
+
+    def remarks(self) -> list[str]:
+        """Put the notes into words, a line each."""
+        lines = [
+            f"{self.copied:.0f}% of captions copy one of the {self.distinct_training_sentences} training sentences"
+        ]
+        for metric, implementation in self.implementations.items():
+            lines.append(f"{metric_label(metric)} is {implementation}")
+        return lines
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """With one policy and one budget, `scores`, `found` and `predictions` are theirs, and `beside` has `all_clips`."""
+    """One run's scores on one set of annotations, beside its baselines.
+
+    If exactly one policy was run on exactly one budget, then `scores`, `moments` and `predictions` are those of that
+    search, and the scores with all clips are the baseline "all_clips". Otherwise they are those with all clips.
+
+    Attributes:
+        run: The run's folder.
+        model: The model's name in tables, such as "vslnet", "vslnet (blind)" or "zero-shot".
+        task: What the model is for: "locate", "steps" or "captions".
+        split: The split's name, or the stem of the annotation file that was scored in its place.
+        annotations: The annotations that were scored, with their durations.
+        moments: Each query's ranked moments, by qid. It is empty unless the task is "locate".
+        scores: The model's scores.
+        baselines: The scores of the baselines and controls, by name.
+        trained_videos: How many of the scored videos the model was trained on.
+        predictions: The file to which the predictions were written.
+        stem: What the names of the written files begin with.
+        floor_span: The constant answer of the baseline "floor", as fractions of a video's duration. Only a localizer
+            has one.
+        sweep: A result for each policy on each budget.
+        notes: What goes with a captioner's scores.
+    """
 
     run: Path
     model: str
     task: str
     split: str
     annotations: list[Annotation] = field(repr=False)
-    found: Predictions = field(repr=False)  # empty unless the task is to locate
+    moments: Predictions = field(repr=False)
     scores: Scores
-    baselines: dict[str, Scores]  # baselines and controls
-    trained_videos: int  # how many of the scored videos the model was trained on
+    baselines: dict[str, Scores]
+    trained_videos: int
     predictions: Path
-    stem: str  # of the files that were written
+    stem: str
     floor_span: Span | None = None
-    sweep: list[Point] = field(default_factory=list)
-    notes: dict[str, Any] = field(default_factory=dict)
+    sweep: list[BudgetResult] = field(default_factory=list)
+    notes: CaptionNotes | None = None
 
     @property
     def all_clips(self) -> Scores:
@@ -62,81 +127,69 @@ class Evaluation:
 
     @cached_property
     def overlaps(self) -> np.ndarray:
-        """For each row, the IoU of its first moment."""
-        return per_query(self.annotations, self.found)["miou"] / 100
+        """The IoU of each annotation's first moment, from 0 to 1, of shape (len(annotations),)."""
+        return self._first_ious(self.moments)
 
     @property
     def floor_ious(self) -> np.ndarray:
-        return (
-            per_query(self.annotations, constant_predictions(self.annotations, self.floor_span or (0, 1)))["miou"] / 100
-        )
+        """The IoU of the floor's answer to each annotation, from 0 to 1, of shape (len(annotations),)."""
+        return self._first_ious(constant_predictions(self.annotations, self.floor_span or _WHOLE_VIDEO))
+
+    def _first_ious(self, predictions: Predictions) -> np.ndarray:
+        return per_query(self.annotations, predictions)["miou"] / 100
 
     def title(self, name: str) -> str:
-        """What a column of `beside` is called."""
+        """Give a baseline's title in a table.
+
+        Args:
+            name: A key of `baselines`.
+
+        Returns:
+            The title, such as "floor (10% to 40%)" or "even split".
+        """
         if name == "floor" and self.floor_span:
-            return "floor ({:.0%} to {:.0%})".format(*self.floor_span)
-        return "rows shuffled" if name == "shuffled" else name.replace("_", " ")
+            start, end = self.floor_span
+            return f"floor ({start:.0%} to {end:.0%})"
+        if name == "shuffled":
+            return "rows shuffled"
+        return name.replace("_", " ")
 
     def remarks(self) -> list[str]:
-        said = [f"NOT HELD OUT: the model was trained on {self.trained_videos} of these videos"] * bool(
-            self.trained_videos
-        )
+        """List what a reader must know to judge the scores.
+
+        Returns:
+            Lines of text. If the model was trained on any of the videos, the first line says so.
+        """
+        lines = []
+        if self.trained_videos:
+            lines.append(f"NOT HELD OUT: the model was trained on {self.trained_videos} of these videos")
         if len(self.sweep) == 1:
-            said.append(f"searched by {self.sweep[0].label} on a budget of {budget_label(self.sweep[0].budget)}")
+            (search,) = self.sweep
+            lines.append(f"searched by {search.label} on a budget of {budget_label(search.budget)}")
         if self.notes:
-            said.append(
-                "{copied:.0f}% of captions copy one of the {distinct_training_sentences} training sentences".format(
-                    **self.notes
-                )
-            )
-            said += [f"{metric_label(name)} is {what}" for name, what in self.notes["implementations"].items()]
-        return said
+            lines += self.notes.remarks()
+        return lines
 
     def to_json(self) -> dict[str, Any]:
-        beside = {name: scores.to_json() for name, scores in self.baselines.items()}
-        if self.floor_span:
-            beside["floor"]["span"] = self.floor_span
+        """Give the evaluation as `nlvl evaluate --json` prints it, but for the keys "report" and "paired"."""
         document = {
             "run": str(self.run),
             "model": self.model,
             "split": self.split,
             "annotations": self.annotations[0].file,
+            **self.scores.to_json(),
+            "predictions": str(self.predictions),
         }
-        document |= {**self.scores.to_json(), "predictions": str(self.predictions)}
-        document |= self.sweep[0].to_json() if len(self.sweep) == 1 else {}
-        searched = {"all_clips": self.all_clips.to_json(), "sweep": [point.to_json() for point in self.sweep]}
-        return (
-            document | beside | (searched if self.sweep else {}) | self.notes | {"trained_videos": self.trained_videos}
-        )
-
-
-@dataclass(frozen=True)
-class Request:
-    run: Path
-    split: str
-    stem: Path  # of the files to write
-    model: Model
-    data: DataRecord
-    rows: list[Annotation]
-    video_of: VideoSource
-    trained_videos: int
-    batch_size: int
-    shuffle_rows: bool
-    policies: Sequence[str]
-    budgets: Sequence[BudgetAmount]
-
-    def path(self, variant: str = "") -> Path:
-        # The ending keeps this from replacing, or being taken for, a split's annotations in the same folder.
-        return self.stem.with_name(f"{self.stem.name}{variant}.predictions.jsonl")
-
-    def result(
-        self, scores: Scores, beside: dict[str, Scores], found: Predictions | None = None, **more: Any
-    ) -> Evaluation:
-        settings = self.model.settings
-        name = f"{settings.name} (blind)" if getattr(settings, "blind", False) else settings.name
-        if self.model.shape.zero_shot_only:
-            name = "zero-shot"
-        task = self.model.network.task
-        more.setdefault("predictions", self.path())
-        more.update(stem=self.stem.name, trained_videos=self.trained_videos)
-        return Evaluation(self.run, name, task, self.split, self.rows, found or {}, scores, beside, **more)
+        if len(self.sweep) == 1:
+            document |= self.sweep[0].to_json()
+        for name, scores in self.baselines.items():
+            document[name] = scores.to_json()
+        if self.floor_span:
+            document["floor"]["span"] = self.floor_span
+        if self.sweep:
+            document["all_clips"] = self.all_clips.to_json()
+            document["sweep"] = [search.to_json() for search in self.sweep]
+        if self.notes:
+            document |= self.notes._asdict()
+        document["trained_videos"] = self.trained_videos
+        return document

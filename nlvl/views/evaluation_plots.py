@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import NullLocator
 
-from nlvl.evaluation.comparison import names
+from nlvl.evaluation.comparison import run_names
 from nlvl.evaluation.result import Evaluation
 from nlvl.views.figures import COLUMN_WIDTH, GREY, LEGEND_FONT_SIZE, PAGE_WIDTH, Plot, printable, series_style, styled
 
@@ -88,7 +88,7 @@ def _named_results(results: Results) -> list[tuple[str, Evaluation]]:
     """Each evaluation, after its name in a legend."""
     if isinstance(results, Evaluation):
         results = [results]
-    return [(printable(name)[-MAX_LEGEND_CHARACTERS:], result) for name, result in zip(names(results), results)]
+    return [(printable(name)[-MAX_LEGEND_CHARACTERS:], result) for name, result in zip(run_names(results), results)]
 
 
 def _labels(lines: Sequence[Artist]) -> list[str]:
@@ -162,14 +162,14 @@ def plot_breakdown(results: Results, width: float = PAGE_WIDTH) -> Plot:
         The figure, with a panel for each of the three.
     """
     named_results = _named_results(results)
-    run_names = [name for name, _ in named_results]
+    legend_names = [name for name, _ in named_results]
     aspects_by_run = [_aspects(result) for _, result in named_results]
     aspects_by_panel = list(zip(*aspects_by_run))
     with styled():
         figure = Plot(figsize=(width, BREAKDOWN_HEIGHT), layout="constrained")
         panels = figure.subplots(1, len(aspects_by_panel), sharey=True)
         for axes, aspects in zip(panels, aspects_by_panel):
-            _draw_breakdown_panel(axes, run_names, aspects)
+            _draw_breakdown_panel(axes, legend_names, aspects)
         panels[0].set(title="Accuracy by kind of moment", ylabel="mIoU, %")
         _add_legend(panels[-1])
     return figure
@@ -185,10 +185,10 @@ def _aspects(result: Evaluation) -> list[_Aspect]:
     ]
 
 
-def _draw_breakdown_panel(axes: Axes, run_names: Sequence[str], aspects: Sequence[_Aspect]) -> None:
+def _draw_breakdown_panel(axes: Axes, legend_names: Sequence[str], aspects: Sequence[_Aspect]) -> None:
     """Draw a line for each run, from that run's values of the same aspect."""
     edges = _quantile_edges(aspects[0].values)
-    for index, (name, aspect) in enumerate(zip(run_names, aspects)):
+    for index, (name, aspect) in enumerate(zip(legend_names, aspects)):
         groups = np.searchsorted(edges[1:-1], aspect.values)
         nonempty_groups = np.unique(groups)
         mean_ious = [100 * aspect.ious[groups == group].mean() for group in nonempty_groups]
@@ -263,7 +263,7 @@ def _relative_first_moments(result: Evaluation) -> np.ndarray:
     """The first moment of each answered query, as (n, 2) fractions of its video's duration."""
     spans = []
     for annotation in result.annotations:
-        if moments := result.found.get(annotation.qid):
+        if moments := result.moments.get(annotation.qid):
             duration = annotation.duration or 1
             spans.append((moments[0].start / duration, moments[0].end / duration))
     return np.array(spans).reshape(-1, 2)
@@ -308,12 +308,12 @@ def plot_budgets(result: Evaluation, width: float = COLUMN_WIDTH, name: str = ""
         figure = Plot(figsize=(width, LINE_PLOT_HEIGHT), layout="constrained")
         axes = figure.subplots()
         for index, (label, points) in enumerate(groupby(result.sweep, key=lambda point: point.label)):
-            curve = sorted((100 * point.share, point.scores.values["miou"]) for point in points)
+            curve = sorted((100 * point.clip_fraction, point.scores.values["miou"]) for point in points)
             percentages, mean_ious = zip(*curve)
             axes.plot(percentages, mean_ious, label=label, **series_style(index))
         axes.axhline(result.all_clips.values["miou"], color=GREY, linestyle=":", label="all clips")
         axes.set(title=title, xlabel="clips encoded, %", ylabel="mIoU, %")
-        _scale_budget_axes(axes, [point.share for point in result.sweep])
+        _scale_budget_axes(axes, [point.clip_fraction for point in result.sweep])
         axes.grid()
         _add_legend_below(figure, list(axes.lines))
     return figure

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jinja2 import Environment
 
 from feature_extraction.files import content_key, write_text
-from nlvl.evaluation.comparison import Comparison, names, same_annotations, score_columns, sweep_table
+from nlvl.evaluation.comparison import Comparison, run_names, same_annotations, score_columns, sweep_table
 from nlvl.evaluation.result import Evaluation
 from nlvl.scoring.metrics import metric_label
 from nlvl.scoring.predictions import Moment
@@ -80,7 +80,7 @@ def _draw_plots(results: Sequence[Evaluation], comparable: Sequence[Evaluation])
         plots.append(_embed("Recall against IoU", plot_recall(comparable)))
         plots.append(_embed("Where moments lie", plot_density(comparable)))
         plots.append(_embed("Accuracy by kind of moment", plot_breakdown(comparable)))
-    for name, result in zip(names(results), results):
+    for name, result in zip(run_names(results), results):
         if result.sweep:
             plots.append(_embed("Accuracy against budget", plot_budgets(result, name=name)))
     return plots
@@ -92,7 +92,7 @@ def _embed(alt: str, plot: Plot) -> _EmbeddedPlot:
 
 def _script_data(results: Sequence[Evaluation]) -> str:
     """The JSON from which report.js builds the table of queries."""
-    content = {"runs": names(results), "colours": COLOURS, "queries": _query_table(results)}
+    content = {"runs": run_names(results), "colours": COLOURS, "queries": _query_table(results)}
     # With no "<" in it, no text can end the element that holds it.
     return json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")
 
@@ -103,7 +103,7 @@ def _query_table(results: Sequence[Evaluation]) -> list[list[object]]:
     for index, annotation in enumerate(results[0].annotations):
         answers = []
         for result in results:
-            moments = result.found.get(annotation.qid)
+            moments = result.moments.get(annotation.qid)
             best = moments[0] if moments else _NO_MOMENT
             start = round(best.start, SECONDS_DECIMALS)
             end = round(best.end, SECONDS_DECIMALS)
