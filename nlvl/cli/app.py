@@ -1,16 +1,35 @@
-"""The `nlvl` command."""
+"""The `nlvl` program: its commands, its logging and its exit statuses."""
 
 import atexit
 import gc
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
 from feature_extraction.errors import InputError
-from nlvl.cli import annotated, extracting, videos
+from nlvl import __version__
 from nlvl.cli.allocator import keep_freed_memory
+from nlvl.cli.chapters import chapters
+from nlvl.cli.check import check
+from nlvl.cli.demo import demo
+from nlvl.cli.download import download
+from nlvl.cli.evaluate import evaluate
+from nlvl.cli.extract import extract
+from nlvl.cli.locate import locate
+from nlvl.cli.mine import mine
+from nlvl.cli.printing import print_error
+from nlvl.cli.score import score
+from nlvl.cli.serve import serve
+from nlvl.cli.train import train
+
+# The exit status for input that cannot be used, as for a usage error. A command that ran but met faults exits with 1.
+EXIT_BAD_INPUT = 2
+# Allocations between garbage collections. Importing torch and transformers makes millions of objects, which the
+# collector would scan again and again at its default threshold.
+GC_THRESHOLD = 100_000
 
 app = typer.Typer(
     help="Find the seconds of a video in which a sentence happens.",
@@ -19,27 +38,65 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (videos.locate, videos.chapters, videos.serve, extracting.extract, annotated.demo):
-    app.command()(command)
-app.command(context_settings={"ignore_unknown_options": True})(annotated.train)
-for other in (annotated.evaluate, annotated.score, annotated.check, annotated.download, annotated.mine):
-    app.command()(other)
+# `nlvl --help` lists the commands in this order.
+app.command()(locate)
+app.command()(chapters)
+app.command()(serve)
+app.command()(extract)
+app.command()(demo)
+app.command(context_settings={"ignore_unknown_options": True})(train)  # The unknown options are Hydra's.
+app.command()(evaluate)
+app.command()(score)
+app.command()(check)
+app.command()(download)
+app.command()(mine)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"nlvl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a command."""
 
 
 def main() -> None:
-    keep_freed_memory()
-    # Importing torch and transformers makes millions of objects, which the collector would scan again and again.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    """Run the command in `sys.argv` and exit. Bad input gets a one-line message, and no traceback."""
+    _tune_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
+        # A query or a path may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    for name in ("nlvl", "feature_extraction"):
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [logging.StreamHandler()], False
-        logger.setLevel(logging.INFO)
+    _log_to_stderr()
     try:
         app(prog_name="nlvl")
     except (InputError, OSError) as error:
-        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        print(f"error: {cause}", file=sys.stderr)
-        sys.exit(2)
+        print_error(_describe(error))
+        sys.exit(EXIT_BAD_INPUT)
+
+
+def _tune_memory() -> None:
+    keep_freed_memory()
+    gc.set_threshold(GC_THRESHOLD)
+    # Frozen objects are not scanned while the interpreter shuts down.
+    atexit.register(gc.freeze)
+
+
+def _log_to_stderr() -> None:
+    for package in ("nlvl", "feature_extraction"):
+        logger = logging.getLogger(package)
+        logger.handlers = [logging.StreamHandler()]
+        logger.propagate = False
+        logger.setLevel(logging.INFO)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""The options that several commands take, and the checks on them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,27 +8,39 @@ from typer import Option
 from feature_extraction.errors import InputError
 from nlvl.data.columns import TableOptions
 
+# The lower bound of an option that is a length of time, and so must be above zero.
+MIN_SECONDS = 1e-6
+
 Json = Annotated[bool, Option("--json", help="Print one JSON document on stdout.")]
-FeaturePaths = Annotated[
-    list[Path] | None, Option("--features", help="A folder, HDF5 file or store. Repeat it to join streams.")
-]
+
+# The encoder, and where it runs.
 EncoderName = Annotated[
     str | None,
     Option(
         "--encoder",
-        help="siglip2 (the default), xclip, preview, i3d, motion, or a CLIP-family model's hub name or folder.",
+        help="siglip2 (the default), xclip, preview, i3d, motion, a plugin's name, "
+        "or a CLIP-family model's hub name or folder.",
     ),
 ]
 Weights = Annotated[str | None, Option(help="Where the encoder's weights are. i3d needs this.")]
 Precision = Annotated[str, Option(help="auto is int8 on an x86 processor and float16 on a GPU; or float32.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default a GPU, if there is one.")]
-Duration = Annotated[float | None, Option(min=1e-6, help="In seconds, for a file of features.")]
+
+# Trained models.
 LocalizerRun = Annotated[Path | None, Option("--model", help="A trained run. Without one, answers are zero-shot.")]
 CaptionerRun = Annotated[Path | None, Option(help="A run of experiment=captions, to write the titles.")]
+
+# Features.
+FeaturePaths = Annotated[
+    list[Path] | None, Option("--features", help="A folder, HDF5 file or store. Repeat it to join streams.")
+]
+Duration = Annotated[float | None, Option(min=MIN_SECONDS, help="In seconds, for a file of features.")]
 VideoName = Annotated[str | None, Option("--video", help="Which video of a store or a folder.")]
 Trust = Annotated[
     bool, Option("--trust-features", help="Take features to be of the kind and rate that the model was trained on.")
 ]
+
+# Annotation files that are tables.
 Columns = Annotated[
     list[str] | None, Option("--column", help="Names a column of a table, such as query=Behavior. Repeatable.")
 ]
@@ -36,17 +48,41 @@ Fps = Annotated[float | None, Option(help="Frames per second, for times given as
 
 
 def table_options(columns: list[str] | None, fps: float | None) -> TableOptions | None:
-    """None if neither option was given."""
-    named = {}
+    """Gather the options that say how to read a table of annotations.
+
+    Args:
+        columns: The values of `--column`, each as ROLE=NAME.
+        fps: The value of `--fps`.
+
+    Returns:
+        The options, or None if neither was given.
+
+    Raises:
+        InputError: If a value of `--column` has no name.
+
+    >>> table_options(["Query=Behavior"], None).columns
+    {'query': 'Behavior'}
+    """
+    name_by_role = {}
     for column in columns or ():
         role, _, name = column.partition("=")
         if not name:
             raise InputError(f"--column is {column!r}; write it as query=NAME, or video=, start=, end= and so on")
-        named[role.strip().lower()] = name
-    return TableOptions(named, fps) if named or fps is not None else None
+        name_by_role[role.strip().lower()] = name
+    if not name_by_role and fps is None:
+        return None
+    return TableOptions(name_by_role, fps)
 
 
-def require_path(path: Path) -> None:
-    """Said here, a mistyped path is refused before any model loads."""
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+def require_paths(*paths: Path | None) -> None:
+    """Check that paths exist, so that a mistyped one is refused before any model loads.
+
+    Args:
+        *paths: Files or folders. None stands for an option that was not given.
+
+    Raises:
+        InputError: For the first that does not exist.
+    """
+    for path in paths:
+        if path is not None and not path.exists():
+            raise InputError(f"{path}: no such file or folder")

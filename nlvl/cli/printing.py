@@ -1,84 +1,91 @@
-"""Printing results."""
+"""What several commands print with. Results go to stdout, and all else to stderr."""
 
 import io
 import json
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-from feature_extraction.errors import join_names
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nlvl.evaluation import Evaluation
-    from nlvl.evaluation.comparison import Comparison
-    from nlvl.inference.library import Found
     from nlvl.scoring.metrics import Scores
 
+COLUMN_GAP = "   "
 
-def print_json(document: Any) -> None:
+
+def print_json(document: object) -> None:
+    """Print the one JSON document of a command.
+
+    Args:
+        document: Anything that `json.dumps` takes.
+    """
     print(json.dumps(document, indent=1))
 
 
 def print_utf8(text: str) -> None:
-    """For a format that is UTF-8 by definition, whatever the locale."""
+    """Print in UTF-8, whatever the locale.
+
+    Args:
+        text: A document in a format that is UTF-8 by definition, such as WebVTT.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     print(text)
 
 
-def print_table(lines: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    for line in lines:
-        print("   ".join(cell.ljust(width) for cell, width in zip(line, widths)).rstrip())
+def print_note(text: str) -> None:
+    """Print on stderr, where a line does not spoil a result that is piped or parsed.
+
+    Args:
+        text: A hint, or news of progress.
+    """
+    print(text, file=sys.stderr)
 
 
-def print_found(results: Sequence["Found"], named: bool) -> None:
-    from feature_extraction.timeline import format_time
+def print_error(cause: str) -> None:
+    """Print an error on stderr.
 
-    for found in results:
-        print(found.query)
-        for hit in found.hits:
-            cells = [f"{format_time(hit.start)} - {format_time(hit.end)}", f"score {hit.score:.2f}"]
-            cells += [hit.video] if named else []
-            cells += [f"(also {join_names(hit.copies, limit=3)})"] if hit.copies else []
-            cells += ["(offline)"] if hit.offline else []
-            print("  " + "   ".join(cells))
-        if not found.hits:
-            print("  no match")
-        if found.clips_encoded < found.clips_total:
-            print(f"  (looked at {found.clips_encoded} of {found.clips_total} clips)")
+    Args:
+        cause: What went wrong, without the prefix "error:".
+    """
+    print_note(f"error: {cause}")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print a table with its columns aligned on the left.
+
+    Args:
+        rows: The cells of each row, the header's first.
+
+    >>> print_table([["policy", "mIoU"], ["uniform", "41.20"]])
+    policy    mIoU
+    uniform   41.20
+    """
+    column_widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, column_widths)]
+        print(COLUMN_GAP.join(cells).rstrip())
 
 
 def print_scores(columns: Sequence[tuple[str, "Scores"]]) -> None:
-    """A metric a line and a system a column, which fits a terminal with the intervals shown."""
+    """Print a row for each metric and a column for each system, which fits a terminal with the intervals shown.
+
+    Args:
+        columns: Each system's title and scores. The metrics are those of the first.
+    """
     from nlvl.scoring.metrics import metric_label
 
-    lines = [["", *(title for title, _ in columns)]]
-    for name in columns[0][1].values:
-        cells = (
-            "{:6.2f} [{:.1f}, {:.1f}]".format(scores.values[name], *scores.intervals[name]) for _, scores in columns
-        )
-        lines.append([metric_label(name), *cells])
-    lines.append(["scored", *(f"{scores.scored} of {scores.total}" for _, scores in columns)])
-    print_table(lines)
+    titles = [title for title, _ in columns]
+    systems = [scores for _, scores in columns]
+    rows = [["", *titles]]
+    for metric in systems[0].values:
+        rows.append([metric_label(metric), *(_format_score(scores, metric) for scores in systems)])
+    rows.append(["scored", *(f"{scores.scored} of {scores.total}" for scores in systems)])
+    print_table(rows)
     print("Times 100, with 95% intervals over videos.")
-    if any(scores.scored < scores.total for _, scores in columns):
+    if any(scores.scored < scores.total for scores in systems):
         print("Rows with no answer or no usable span count as zero.")
 
 
-def print_evaluations(results: Sequence["Evaluation"], tests: Sequence["Comparison"]) -> None:
-    from nlvl.evaluation.comparison import score_columns, sweep_table
-
-    for result in results:
-        print(f"{result.run}: {result.model} on {result.split} ({result.annotations[0].file})")
-        print(f"  predictions: {result.predictions}")
-        for remark in result.remarks():
-            print(f"  {remark}")
-    print()
-    print_scores(score_columns(results))
-    for test in tests:
-        print(test.describe(results))
-    for result in results:
-        if result.sweep:
-            print(f"\n{result.run}, on a budget:")
-            print_table(sweep_table(result))
+def _format_score(scores: "Scores", metric: str) -> str:
+    low, high = scores.intervals[metric]
+    return f"{scores.values[metric]:6.2f} [{low:.1f}, {high:.1f}]"

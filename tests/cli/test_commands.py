@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from nlvl import __version__
+from nlvl.cli.evaluate import DEFAULT_BATCH_SIZE
 from nlvl.data.splits import find_split
+from nlvl.inference.localizer import BATCH_SIZE
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,9 +71,20 @@ def test_training_asks_for_its_data(nlvl):
     assert "dataset.root is not set" in nlvl("train").err
 
 
-def test_light_commands_do_not_import_torch(shapes):
-    command = [sys.executable, "-X", "importtime", "-m", "nlvl", "check", shapes]
-    assert "torch" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+def test_the_version_is_printed(nlvl):
+    assert nlvl("--version") == (0, f"nlvl {__version__}\n", "")
+
+
+def test_the_command_and_the_library_have_one_default_batch_size():
+    assert DEFAULT_BATCH_SIZE == BATCH_SIZE
+
+
+def test_light_commands_do_not_import_torch(shapes, tmp_path):
+    predictions = tmp_path / "predictions.jsonl"
+    predictions.write_text('{"qid": "test000#0", "pred_relevant_windows": [[0, 4, 1]]}')
+    for arguments in (["--help"], ["--version"], ["check", shapes], ["score", predictions, shapes / "test.json"]):
+        command = [sys.executable, "-X", "importtime", "-m", "nlvl", *arguments]
+        assert "torch" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 def test_the_wheel_holds_every_module_and_config(tmp_path):

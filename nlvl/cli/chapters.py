@@ -1,0 +1,86 @@
+"""`nlvl chapters`: splitting one video into titled steps."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from feature_extraction.errors import InputError
+from nlvl.cli.model_choice import EncoderChoice
+from nlvl.cli.options import (
+    CaptionerRun,
+    Device,
+    Duration,
+    EncoderName,
+    Json,
+    Precision,
+    Trust,
+    VideoName,
+    Weights,
+    require_paths,
+)
+from nlvl.cli.printing import print_note, print_utf8
+
+if TYPE_CHECKING:
+    from feature_extraction.locations import Origin
+    from nlvl.data.subtitles import Cue
+
+# The widest beam search that may be asked for. Time and memory grow with it.
+MAX_BEAM = 64
+
+
+def chapters(
+    video: Annotated[Path, Argument(help="A video, a file of features, or a store with --video.")],
+    model: Annotated[Path | None, Option(help="A run of experiment=steps. Without one, nothing is trained.")] = None,
+    captioner: CaptionerRun = None,
+    transcript: Annotated[Path | None, Option(help="SRT or WebVTT. By default the one beside the video.")] = None,
+    output_format: Annotated[str, Option("--format", help="table, json, vtt or youtube.")] = "table",
+    beam: Annotated[int | None, Option(min=1, max=MAX_BEAM, help="The captioner's beam; 1 is greedy.")] = None,
+    video_name: VideoName = None,
+    encoder: EncoderName = None,
+    weights: Weights = None,
+    precision: Precision = "auto",
+    duration: Duration = None,
+    trust: Trust = False,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Split a video into contiguous, titled steps."""
+    from nlvl.chapters.formats import FORMATS
+
+    if output_format.lower() not in FORMATS:
+        raise InputError(f"the format is {output_format!r}; choose {', '.join(FORMATS)}")
+    output_format = "json" if as_json else output_format.lower()
+    encoder_choice = EncoderChoice(encoder, weights, precision, device)
+    if model or captioner:
+        encoder_choice.require_left_to_model()
+    require_paths(video, model, captioner, transcript)
+    from nlvl.inference.chapterer import Chapterer
+    from nlvl.inference.collection import collect
+
+    chapterer = Chapterer.load(model, captioner, encoder_choice.build, device, weights)
+    collection = collect(chapterer.loader, [video], duration, trust).pick(video_name, video)
+    (named_video,) = collection.videos.values()
+    opened_video = named_video.open()
+    subtitles = transcript or _cues_beside(opened_video.origin)
+    text = FORMATS[output_format](chapterer.chapters(opened_video, subtitles, beam))
+    if output_format == "vtt":
+        print_utf8(text)
+    else:
+        print(text)
+
+
+def _cues_beside(origin: "Origin | None") -> list["Cue"]:
+    """The subtitles beside a video's file, if any. The user did not ask for them, so bad ones are not an error."""
+    from nlvl.data.subtitles import read_subtitles, subtitles_beside
+
+    video_file = origin.find() if origin else None
+    subtitle_file = subtitles_beside(video_file) if video_file else None
+    if subtitle_file is None:
+        return []
+    print_note(f"Reading {subtitle_file}")
+    try:
+        return read_subtitles(subtitle_file)
+    except InputError as error:
+        print_note(f"Going on without subtitles: {error}")
+        return []
