@@ -32,7 +32,7 @@ test-lowest: $(LOWEST)/.installed
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python .ci/check_style.py nlvl feature_extraction benchmarks
+	$(BIN)/python .ci/check_style.py nlvl feature_extraction benchmarks docs/examples
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -2,13 +2,13 @@
 defaults:
   - base
   - trainer: default
-  - optimizer: adamw
-  - scheduler: linear
   - logger: tensorboard
   - callbacks: none
   - text: auto
   - search: none
   - dataset: custom
   - model: vslnet_plus
+  - optimizer: adamw
+  - scheduler: linear
   - experiment: null
   - _self_

@@ -99,9 +99,7 @@ class Config:
             if getattr(self, name) is None:
                 setattr(self, name, default_section(name) | section_defaults(registered, name))
             elif not isinstance(getattr(self, name), dict):
-                raise InputError(
-                    f"{name} is a group of settings, and cannot be {getattr(self, name)!r}"
-                )
+                raise InputError(f"{name} is a group of settings, and cannot be {getattr(self, name)!r}")
         if not 0 <= self.seed <= MAX_SEED:
             raise InputError(f"seed must be between 0 and {MAX_SEED}")
         if (self.search.budgeted or self.search.learn) and not isinstance(self.model, VSLNetPlusSettings):

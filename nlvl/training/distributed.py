@@ -18,10 +18,12 @@ from typing_extensions import override
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
 from nlvl.training.callbacks import stopping_on_sigterm
+from nlvl.training.environment import environment_variables
 from nlvl.training.quiet import quiet_lightning
 
-# A head may go unused in a step, and the buffers are the same on every device from the start.
-DDP_OPTIONS: dict[str, Any] = {"find_unused_parameters": True, "broadcast_buffers": False}
+# A part of a network may go unused in a step. Whenever none does, torch's C++ side says so unless it is told not to.
+DDP_OPTIONS: dict[str, Any] = {"find_unused_parameters": True}
+QUIET_TORCH = {"TORCH_CPP_LOG_LEVEL": "ERROR"}
 LOOPBACK_NAMES = ("lo", "lo0")
 
 
@@ -92,7 +94,7 @@ def local_ddp() -> Iterator[LocalDDP]:
         InputError: If a process met one, or was killed.
         ProcessRaisedException: With the traceback of any other error in a process.
     """
-    with tempfile.TemporaryDirectory() as folder, stopping_on_sigterm():
+    with tempfile.TemporaryDirectory() as folder, stopping_on_sigterm(), environment_variables(QUIET_TORCH):
         strategy = LocalDDP(Path(folder))
         try:
             yield strategy

@@ -1,7 +1,6 @@
 """Running jobs through Hydra, here or on whatever its launcher reaches."""
 
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import write_text
+from nlvl.training.environment import environment_variables
 
 HYDRA_VERSION = "1.3"
 
@@ -40,38 +40,43 @@ def run_jobs(
         What each job gave, as far as the jobs share this machine's temporary folder.
 
     Raises:
-        InputError: If Hydra refuses the arguments.
+        InputError: If Hydra refuses the arguments, or a job raises one.
     """
+    refusals = []
     with tempfile.TemporaryDirectory() as results:
 
         def reporting_job(values: DictConfig) -> None:
-            result = job(values)
             hydra_config = HydraConfig.get()
-            number = hydra_config.job.num if hydra_config.mode == RunMode.MULTIRUN else 0
+            is_sweep = hydra_config.mode == RunMode.MULTIRUN
+            try:
+                result = job(values)
+            except InputError as error:
+                # Hydra would first print the failed job's overrides, which is of use only in a sweep.
+                if is_sweep:
+                    raise
+                refusals.append(error)
+                return
+            number = hydra_config.job.num if is_sweep else 0
             if Path(results).is_dir():
                 write_text(Path(results, f"{number:09}.json"), json.dumps(result))
 
         # Hydra reads its arguments from `sys.argv`, and prints errors itself unless this variable is set.
         variables = {"HYDRA_FULL_ERROR": "1", **(environment or {})}
-        with _as_command(["nlvl", *arguments], variables), explaining_hydra_errors():
+        with _arguments(["nlvl", *arguments]), environment_variables(variables), explaining_hydra_errors():
             hydra.main("pkg://nlvl.conf", config_name, version_base=HYDRA_VERSION)(reporting_job)()
+        if refusals:
+            raise refusals[0]
         return [json.loads(path.read_text()) for path in sorted(Path(results).iterdir())]
 
 
 @contextmanager
-def _as_command(argv: list[str], variables: Mapping[str, str]) -> Iterator[None]:
-    """Have these arguments and environment variables for a while."""
-    previous_argv = sys.argv
-    previous_variables = {name: os.environ[name] for name in variables if name in os.environ}
+def _arguments(argv: list[str]) -> Iterator[None]:
+    previous = sys.argv
     sys.argv = argv
-    os.environ.update(variables)
     try:
         yield
     finally:
-        sys.argv = previous_argv
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(previous_variables)
+        sys.argv = previous
 
 
 @contextmanager

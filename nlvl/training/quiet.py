@@ -19,7 +19,6 @@ _NOTICES = (
     "Found .* module.* in eval mode",
     "GPU available but not used",
     "Grad strides do not match",
-    ".*find_unused_parameters=True was specified",
     ".*isinstance\\(treespec, LeafSpec\\)",
 )
 

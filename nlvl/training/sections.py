@@ -86,6 +86,6 @@ def instantiate(values: Mapping[str, Any], name: str, partial: bool = False) -> 
     try:
         return hydra.utils.instantiate(section, _convert_="all", **({"_partial_": True} if partial else {}))
     except InstantiationException as error:
-        cause = str(error.__cause__ or error).partition("\n")[0]
+        cause = " ".join(str(error.__cause__ or error).partition("\nfull_key")[0].split())
         key = str(error).rpartition("full_key: ")[2] if "full_key: " in str(error) else name
         raise InputError(f"{key}: {cause}") from error
