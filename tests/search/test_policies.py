@@ -1,5 +1,8 @@
 import json
+import re
 from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -12,20 +15,21 @@ from feature_extraction.encoders.motion import MotionEncoder
 from feature_extraction.sources import InMemoryFeatures
 from nlvl import Localizer
 from nlvl.data.budget_amounts import clips_allowed
-from nlvl.search import LEARNED, RULES
+from nlvl.search import POLICIES
 from nlvl.search.budget import Budget, OverBudget
 from nlvl.spans import iou
 
-POLICIES = [*RULES, *LEARNED]
+# nlvl's own policies, in the order of a sweep. An installed plugin may register others.
+BUILT_IN_POLICIES = ["adaptive", "uniform", "random", "action_search", "action_search_stop", "glimpse"]
 
 
 @dataclass(frozen=True)
 class Counted(InMemoryFeatures):
     asked: list = field(default_factory=list)
 
-    def fetch(self, chosen):
-        self.asked.extend(chosen.tolist())
-        return super().fetch(chosen)
+    def fetch(self, clip_indices):
+        self.asked.extend(clip_indices.tolist())
+        return super().fetch(clip_indices)
 
 
 @pytest.fixture(scope="module")
@@ -38,28 +42,40 @@ def searcher(train, shapes, tmp_path_factory):
     return folder
 
 
-def moving(count, seed=0):
-    rng = np.random.default_rng(seed)
-    return rng.random((count, 24), np.float32), float(count), rng.random((count, 8), np.float32) ** 9
+def random_video(num_clips):
+    """The features, the duration and the picture changes of a video with one clip a second."""
+    rng = np.random.default_rng(0)
+    features = rng.random((num_clips, 24), np.float32)
+    changes = rng.random((num_clips, 8), np.float32) ** 9
+    return features, float(num_clips), changes
 
 
-@pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize(("count", "budget"), [(1, 0.1), (7, 2), (90, "10%"), (90, 0.001), (150, 17), (12, 500)])
-def test_no_policy_exceeds_its_budget_or_depends_on_an_unseen_clip(searcher, policy, count, budget):
-    localizer, source = Localizer.load(searcher), Counted(*moving(count))
+def test_every_policy_of_nlvl_is_tested_here():
+    registered = [name for name, policy in POLICIES.all().items() if policy.__module__.startswith("nlvl.")]
+    assert sorted(registered) == sorted(BUILT_IN_POLICIES)
+
+
+@pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
+@pytest.mark.parametrize(("num_clips", "budget"), [(1, 0.1), (7, 2), (90, "10%"), (90, 0.001), (150, 17), (12, 500)])
+def test_no_policy_exceeds_its_budget_or_depends_on_an_unseen_clip(searcher, policy, num_clips, budget):
+    localizer = Localizer.load(searcher)
+    source = Counted(*random_video(num_clips))
     answer = localizer.answer(source, SENTENCES[0], policy=policy, budget=budget)
-    assert 0 < len(source.asked) == len(set(source.asked)) == answer.clips_encoded <= clips_allowed(budget, count)
-    rows, duration, changes = moving(count)
-    unseen = np.setdiff1d(np.arange(count), source.asked)
-    rows[unseen], changes[unseen] = np.nan, 1
-    poisoned = localizer.answer(InMemoryFeatures(rows, duration, changes), SENTENCES[0], policy=policy, budget=budget)
+    assert 0 < len(source.asked) == len(set(source.asked)) == answer.clips_encoded <= clips_allowed(budget, num_clips)
+    features, duration, changes = random_video(num_clips)
+    unseen = np.setdiff1d(np.arange(num_clips), source.asked)
+    features[unseen] = np.nan
+    changes[unseen] = 1
+    poisoned_source = InMemoryFeatures(features, duration, changes)
+    poisoned = localizer.answer(poisoned_source, SENTENCES[0], policy=policy, budget=budget)
     assert (poisoned.moments, poisoned.hops) == (answer.moments, answer.hops)
     assert all(0 <= start < end <= duration for start, end, _ in answer.moments)
 
 
 @given(st.integers(2, 30), st.lists(st.lists(st.integers(-1, 30), max_size=8), max_size=12))
 def test_the_budget_is_hard_whatever_is_asked(limit, rounds):
-    budget = Budget(source := Counted(*moving(30)), limit)
+    source = Counted(*random_video(30))
+    budget = Budget(source, limit)
     for clips in rounds:
         if len({*source.asked, *clips}) > limit or not set(clips) <= set(range(30)):
             with pytest.raises(OverBudget):
@@ -79,7 +95,7 @@ def test_the_whole_budget_gives_the_plain_answer(run, film, policy):
     )
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", BUILT_IN_POLICIES)
 def test_a_file_is_encoded_only_where_asked_and_a_warm_cache_changes_nothing(
     searcher, film, tmp_path, monkeypatch, policy
 ):
@@ -104,21 +120,21 @@ def test_adaptive_beats_uniform_with_the_same_localizer(demo, film):
     localizer = Localizer.load(demo[0] / "run")
     scores = {}
     for policy in ("adaptive", "uniform"):
-        found = localizer.answer_many([(localizer.encode(film), SENTENCES)], policy=policy, budget=0.5)
-        scores[policy] = iou(np.array([answer.moments[0][:2] for answer in found]), np.array(SPANS)).mean()
+        answers = localizer.answer_many([(localizer.encode(film), SENTENCES)], policy=policy, budget=0.5)
+        scores[policy] = iou(np.array([answer.moments[0][:2] for answer in answers]), np.array(SPANS)).mean()
     assert scores["adaptive"] > scores["uniform"]
 
 
 def test_evaluate_sweeps_and_records_trajectories(nlvl, searcher):
     report = nlvl("evaluate", searcher, "--split", "val", "--policy", "all", "--budget", "0.2,4", "--json").json
-    assert [(point["policy"], point["budget"]) for point in report["sweep"]] == [
-        (name, one) for name in POLICIES for one in (0.2, 4)
-    ]
-    assert report["sweep"][-3]["label"] == "action_search_stop (scripted teacher)"
-    with open(report["sweep"][1]["predictions"]) as lines:  # noqa: PTH123
+    plugins = POLICIES.all().keys() - BUILT_IN_POLICIES
+    sweep = [point for point in report["sweep"] if point["policy"] not in plugins]
+    assert [(point["policy"], point["budget"]) for point in sweep] == list(product(BUILT_IN_POLICIES, (0.2, 4)))
+    assert sweep[-3]["label"] == "action_search_stop (scripted teacher)"
+    with Path(sweep[1]["predictions"]).open() as lines:
         assert all(0 < sum(map(len, json.loads(line)["hops"])) <= 4 for line in lines)
     single = nlvl("evaluate", searcher, "--split", "val", "--budget", 4, "--no-report", "--json").json
-    assert single["miou"] == report["sweep"][1]["miou"] != single["all_clips"]["miou"]
+    assert single["miou"] == sweep[1]["miou"] != single["all_clips"]["miou"]
 
 
 def test_action_search_imitates_peoples_searches(train, shapes, tmp_path):
@@ -128,5 +144,5 @@ def test_action_search_imitates_peoples_searches(train, shapes, tmp_path):
     )
     options = "text=words", "search.learn=[action_search,action_search_stop]", f"search.human={tmp_path / 'people.csv'}"
     log = train(shapes, tmp_path / "run", *options, "search.steps=2").err
-    assert "action_search imitates 2 searches by people" in log
-    assert "action_search_stop imitates 3 searches by people" in log
+    # action_search is trained first, and drops the search of under eight steps. action_search_stop keeps it.
+    assert re.findall(r"Imitating (\d+) searches by people", log) == ["2", "3"]
