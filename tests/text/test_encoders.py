@@ -6,6 +6,7 @@ import torch
 
 from feature_extraction.errors import InputError
 from nlvl.inference.localizer import Localizer
+from nlvl.text import TextConfig, TextContext
 from nlvl.text.glove import read_glove
 from nlvl.text.pretrained import PretrainedText
 
@@ -25,13 +26,17 @@ def bert(tmp_path):
     return tmp_path / "bert"
 
 
+def pretrained_text(folder):
+    return PretrainedText(TextContext(TextConfig(model=str(folder)), pooled=False))
+
+
 def test_glove_keeps_wanted_and_common_words(tmp_path):
     (tmp_path / "g.txt").write_text("the 1 2\nParis 0 0\nof 3 4\nat name@x 9 9\nrare 5 6\nat 7 8\n")
-    vectors = read_glove(tmp_path / "g.txt", {"at", "absent"}, common=2)
+    vectors = read_glove(tmp_path / "g.txt", {"at", "absent"}, num_common=2)
     assert {word: vector.tolist() for word, vector in vectors.items()} == {"the": [1, 2], "of": [3, 4], "at": [7, 8]}
     (tmp_path / "g.txt").write_text("the 1 2\nof 3\n")
     with pytest.raises(InputError, match=r"g\.txt:2: expected a word and 2 numbers"):
-        read_glove(tmp_path / "g.txt", {"of"}, common=0)
+        read_glove(tmp_path / "g.txt", {"of"}, num_common=0)
 
 
 @pytest.mark.parametrize("name", ["vslnet", "vslnet_plus"])
@@ -53,19 +58,19 @@ def test_a_run_carries_its_transformer(nlvl, train, shapes, bert, tmp_path, name
 
 def test_cached_vectors_equal_fresh_ones_and_follow_the_weights(bert):
     queries = ["red square", "the blue cross moves up", "red square"]
-    fresh = PretrainedText(bert, pooled=False).tokens(queries)
-    PretrainedText(bert, pooled=False).preload(queries)
-    cached = PretrainedText(bert, pooled=False)
-    with patch.object(cached, "_encode", side_effect=AssertionError("not cached")):
+    fresh = pretrained_text(bert).tokens(queries)
+    pretrained_text(bert).preload(queries)
+    cached = pretrained_text(bert)
+    with patch.object(cached, "encode", side_effect=AssertionError("not cached")):
         cached.preload(queries)
         torch.testing.assert_close(cached.tokens(queries).values, fresh.values)
-    changed = PretrainedText(bert, pooled=False)
+    changed = pretrained_text(bert)
     next(changed._encoder.parameters()).data.normal_()
     changed.preload(queries)
     assert not torch.allclose(changed.tokens(queries).values, fresh.values)
 
 
 def test_a_long_query_is_read_in_pieces_and_not_cut(bert):
-    text = PretrainedText(bert, pooled=False)
+    text = pretrained_text(bert)
     halves = text.tokens(["red " * 20, "blue " * 20]).values
     torch.testing.assert_close(text.tokens(["red " * 20 + "blue " * 20]).values[0], halves.flatten(0, 1))

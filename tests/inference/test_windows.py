@@ -1,0 +1,93 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+
+from feature_extraction.errors import InputError
+from nlvl.data.feature_record import FeatureRecord
+from nlvl.inference.model import LazyEncoder, Model
+from nlvl.inference.outputs import Video
+from nlvl.inference.windows import WindowedPredictor
+from nlvl.models import InputSpec, ModelSettings, Proposals, SpanNetwork
+from nlvl.text import TextConfig
+from nlvl.text.vocabulary import Vocabulary
+
+QUERIES = ["a man sits", "a door opens"]
+VOCABULARY = Vocabulary.of(QUERIES)
+# Ten clips of two seconds.
+VIDEO = Video(torch.zeros(10, 4), duration=20.0)
+
+
+class FixedNetwork(SpanNetwork):
+    """Gives the same proposals whatever it is asked."""
+
+    def __init__(self, spans, scores, window=None):
+        super().__init__(ModelSettings("fixed"), InputSpec(4, VOCABULARY.spec("words", TextConfig()), window=window))
+        # A model's device is that of its first parameter.
+        self.unused = torch.nn.Parameter(torch.zeros(1))
+        self.proposals = Proposals(torch.as_tensor(spans), torch.as_tensor(scores))
+
+    def propose(self, batch):
+        return self.proposals
+
+
+class FixedComparingNetwork(FixedNetwork):
+    compares_videos = True
+
+
+def predict(network, queries, batch_size=8):
+    model = Model(network, VOCABULARY, FeatureRecord(), LazyEncoder([], "cpu"))
+    predictor = WindowedPredictor(model, top_k=5, batch_size=batch_size, overlap=0.5)
+    return list(predictor.predict([(VIDEO, queries)]))
+
+
+@pytest.mark.parametrize(
+    ("spans_shape", "scores_shape"),
+    [
+        pytest.param((2, 2), (2,), id="no_axis_of_candidates"),
+        pytest.param((1, 3, 2), (1, 3), id="per_video_and_not_per_query"),
+        pytest.param((2, 2, 3), (2, 3), id="spans_transposed"),
+        pytest.param((2, 4, 2), (2, 3), id="more_spans_than_scores"),
+        pytest.param((2, 3, 2), (2, 3, 1), id="scores_not_squeezed"),
+    ],
+)
+def test_proposals_of_the_wrong_shape_are_refused(spans_shape, scores_shape):
+    message = (
+        "FixedNetwork.propose must give spans (Q, N, 2) and scores (Q, N) for Q = 2 queries, "
+        f"and gave {spans_shape} and {scores_shape}"
+    )
+    with pytest.raises(InputError, match=re.escape(message)):
+        predict(FixedNetwork(torch.zeros(spans_shape), torch.zeros(scores_shape)), QUERIES)
+
+
+def test_scores_above_zero_are_refused():
+    network = FixedNetwork([[[1.0, 3.0], [5.0, 6.0]]], [[-1.0, 0.25]])
+    with pytest.raises(InputError, match=r"FixedNetwork\.propose must give log probabilities .* and gave 0\.25$"):
+        predict(network, QUERIES[:1])
+
+
+def test_a_score_may_be_above_zero_by_rounding():
+    (answer,) = predict(FixedNetwork([[[1.0, 3.0]]], [[1e-6]]), QUERIES[:1])
+    np.testing.assert_allclose(answer.moments, [(2, 6, 1)], rtol=1e-5)
+
+
+def test_a_network_that_compares_videos_may_give_logits():
+    (answer,) = predict(FixedComparingNetwork([[[1.0, 3.0], [5.0, 6.0]]], [[-1.0, 4.0]]), QUERIES[:1])
+    assert [(start, end) for start, end, _ in answer.moments] == [(10, 12), (2, 6)]
+
+
+def test_spans_are_clipped_to_the_video_and_dropped_if_nothing_is_left():
+    spans = [[[-3.0, 2.0], [12.0, 15.0], [8.5, 14.0], [-5.0, -1.0], [4.0, 5.0]]]
+    probs = torch.tensor([[0.4, 0.3, 0.15, 0.1, 0.05]])
+    (answer,) = predict(FixedNetwork(spans, probs.log()), QUERIES[:1])
+    np.testing.assert_allclose(answer.moments, [(0, 4, 0.4), (17, 20, 0.15), (8, 10, 0.05)], rtol=1e-5)
+    assert answer.starts.sum() == pytest.approx(1)
+    assert answer.ends.sum() == pytest.approx(1)
+
+
+def test_in_a_long_video_a_span_is_clipped_to_its_window():
+    # The windows start at clips 0, 2, 4 and 6.
+    network = FixedNetwork([[[-1.0, 7.0]]], [[0.0]], window=4)
+    (answer,) = predict(network, QUERIES[:1], batch_size=1)
+    assert sorted((start, end) for start, end, _ in answer.moments) == [(0, 8), (4, 12), (8, 16), (12, 20)]
