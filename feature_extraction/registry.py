@@ -101,7 +101,7 @@ class Registry(Generic[Part]):
         part = self.find(name)
         if part is None:
             raise InputError(
-                f"no {self.kind} is named {name!r}; there are {', '.join(self._parts)}. "
+                f"no {self.kind} is named {name!r}; there are {', '.join(sorted(self._parts))}. "
                 "If it comes from another package, install that beside nlvl"
             )
         return part

@@ -75,7 +75,7 @@ class BudgetedSearch:
         source = self._budget.source
         seen, features, changes = self._budget.so_far()
         if not len(seen) and self._preview is None:
-            raise InputError(f"the policy {type(self._policy).__name__} must look at a clip before there is an answer")
+            raise InputError(f"the policy {self._policy.name} must look at a clip before there is an answer")
         filled = fill(seen, features, source.num_clips, self._preview)
         on_grid = self._model.spec.grid.fit(filled, source.duration)
         gaps = None
@@ -90,7 +90,7 @@ class BudgetedSearch:
     def _match(self, features: np.ndarray) -> tuple[Tensor, Tensor]:
         network = self._model.network
         if not isinstance(network, VSLNetPlus):
-            raise InputError(f"the policy {type(self._policy).__name__} reads the ridge match of a vslnet_plus model")
+            raise InputError(f"the policy {self._policy.name} reads the ridge match of a vslnet_plus model")
         device = self._model.device
         _, sentence = network.encode_sentences(self._model.text.tokens([self._query]).to(device))
         (matches,) = network.projection.match_clips(torch.from_numpy(features).to(device), sentence)

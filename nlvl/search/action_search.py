@@ -92,7 +92,8 @@ class ActionSearch(RecurrentPolicy):
         if not self.can_stop:
             # Where moments fill much of their videos no search is long, and all are kept.
             searches = [search for search in searches if len(search.positions) >= NUM_STEPS] or searches
-        log.info("Imitating %d searches by %s", len(searches), "people" if self.by_people else "a scripted searcher")
+        teacher = "people" if self.by_people else "a scripted searcher"
+        log.info("%s imitates %d searches by %s", self.name, len(searches), teacher)
         return partial(self._imitation_loss, data, searches)
 
     def _imitation_loss(self, data: PolicyDataset, searches: Sequence[Trajectory]) -> Tensor:

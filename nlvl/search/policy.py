@@ -71,9 +71,11 @@ class Policy(ABC):
     """Chooses which clips to look at. One that is not learned is constructed with no arguments.
 
     Attributes:
+        name: What it is registered as.
         takes_preview: Whether to encode a cheap preview of the whole video first, where the model can read one.
     """
 
+    name: ClassVar[str]
     takes_preview: ClassVar[bool] = False
 
     @abstractmethod
@@ -136,6 +138,7 @@ def register_policy(name: str) -> Callable[[PolicyClass], PolicyClass]:
 
     def register(policy: PolicyClass) -> PolicyClass:
         POLICIES.add(name, policy, policy.__module__)
+        policy.name = name
         return policy
 
     return register

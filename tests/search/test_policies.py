@@ -1,5 +1,4 @@
 import json
-import re
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -144,5 +143,5 @@ def test_action_search_imitates_peoples_searches(train, shapes, tmp_path):
     )
     options = "text=words", "search.learn=[action_search,action_search_stop]", f"search.human={tmp_path / 'people.csv'}"
     log = train(shapes, tmp_path / "run", *options, "search.steps=2").err
-    # action_search is trained first, and drops the search of under eight steps. action_search_stop keeps it.
-    assert re.findall(r"Imitating (\d+) searches by people", log) == ["2", "3"]
+    assert "action_search imitates 2 searches by people" in log
+    assert "action_search_stop imitates 3 searches by people" in log

@@ -64,7 +64,7 @@ def fit_policy(policy: LearnedPolicy, data: PolicyDataset, num_steps: int, rng: 
     """
     next_loss = policy.objective(data, num_steps, rng)
     optimizer = torch.optim.AdamW(policy.parameters(), LEARNING_RATE)
-    for step in trange(num_steps, desc=type(policy).__name__, delay=2, leave=False, disable=None):
+    for step in trange(num_steps, desc=policy.name, delay=2, leave=False, disable=None):
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / num_steps)
         optimizer.zero_grad()
         next_loss().backward()
