@@ -1,11 +1,9 @@
 import re
-from pathlib import Path
 
 import nbformat
 import pytest
+from manual import ROOT, python_blocks
 from nbclient import NotebookClient
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -16,9 +14,17 @@ def project(demo, tmp_path):
     return tmp_path
 
 
+def test_the_training_pages_script_makes_a_run(nlvl, project, monkeypatch):
+    monkeypatch.chdir(project)
+    (code,) = python_blocks("training.md")
+    exec(code, {})
+    scores = nlvl("evaluate", "runs/script", "--no-report", "--json").json
+    assert (scores["model"], scores["scored"]) == ("vslnet", scores["total"])
+
+
 def test_the_python_page_runs(project, monkeypatch, capsys):
     monkeypatch.chdir(project)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL)
+    (code,) = python_blocks("python.md")
     exec(code, {})
     printed = capsys.readouterr().out
     assert "Moment(start=" in printed
