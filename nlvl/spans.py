@@ -3,7 +3,14 @@
 A span is an array whose last axis is (start, end). Any unit will do, unless a function names one.
 """
 
+from typing import TYPE_CHECKING, TypeVar
+
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Spans = TypeVar("Spans", np.ndarray, "Tensor")
 
 # The smallest length to divide by, so that empty spans give 0 instead of NaN.
 _EPSILON = 1e-12
@@ -24,7 +31,7 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """
     # From the first start to the last end. That is the union wherever the intersection is not zero.
     extent = np.maximum(a[..., 1], b[..., 1]) - np.minimum(a[..., 0], b[..., 0])
-    return _intersection(a, b) / np.maximum(extent, _EPSILON)
+    return intersection(a, b) / np.maximum(extent, _EPSILON)
 
 
 def containment(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -41,13 +48,25 @@ def containment(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     1.0
     """
     shorter_length = np.minimum(a[..., 1] - a[..., 0], b[..., 1] - b[..., 0])
-    return _intersection(a, b) / np.maximum(shorter_length, _EPSILON)
+    return intersection(a, b) / np.maximum(shorter_length, _EPSILON)
 
 
-def _intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    start = np.maximum(a[..., 0], b[..., 0])
-    end = np.minimum(a[..., 1], b[..., 1])
-    return np.maximum(end - start, 0)
+def intersection(a: Spans, b: Spans) -> Spans:
+    """Compute the length that two spans share. Numpy arrays and torch tensors are both taken.
+
+    Args:
+        a: Spans of shape (..., 2).
+        b: Spans of shape (..., 2), whose leading axes broadcast against those of `a`.
+
+    Returns:
+        The length for each pair, in the broadcast shape of the leading axes.
+
+    >>> float(intersection(np.array([0.0, 4.0]), np.array([3.0, 8.0])))
+    1.0
+    """
+    latest_start = a[..., 0].clip(min=b[..., 0])
+    earliest_end = a[..., 1].clip(max=b[..., 1])
+    return (earliest_end - latest_start).clip(min=0)
 
 
 def disjoint(spans: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nlvl.models.base import Proposals
+from nlvl.spans import intersection
 
 # The score of a span that runs past the end of its video.
 IMPOSSIBLE = -1e4
@@ -112,11 +113,13 @@ def log_expected_utility(spans: Tensor, scores: Tensor) -> Tensor:
     """
     all_probs = scores.softmax(dim=1).clamp(min=SMALLEST_PROB)
     expected = []
-    # A query at a time and in place, so that the N by N tables stay in the processor's cache.
-    for (start, end), probs in zip(spans.mT.contiguous(), all_probs):
-        intersection = torch.minimum(end[:, None], end).sub_(torch.maximum(start[:, None], start)).clamp_(min=0)
-        length = end - start
-        iou = intersection / (length[:, None] + length).sub_(intersection)
+    # A query at a time, with starts and ends each contiguous, so that the N by N tables stay in the processor's cache.
+    for query_spans, probs in zip(spans.mT.contiguous().mT, all_probs):
+        shared = intersection(query_spans[:, None], query_spans)
+        length = query_spans[:, 1] - query_spans[:, 0]
+        # `nlvl.spans.iou` takes the union as the benchmarks' evaluators do, which would round stored models' scores
+        # differently.
+        iou = shared / (length[:, None] + length).sub_(shared)
         passing = (iou * PASSING_SLOPE).sub_(PASSING_OFFSET).clamp_(0, 1)
         expected.append(iou.add_(passing, alpha=PASSING_WEIGHT) @ probs)
     utility = torch.stack(expected) / (1 + PASSING_WEIGHT)

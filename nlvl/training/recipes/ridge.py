@@ -18,6 +18,7 @@ from nlvl.models.layers.ridge_projection import (
 )
 from nlvl.models.step_boundaries import StepNetwork
 from nlvl.models.vslnet_plus import VSLNetPlus
+from nlvl.spans import intersection
 from nlvl.training.recipes.recipe import Recipe, TrainingVideo
 
 NUM_FOLDS = 8
@@ -103,8 +104,9 @@ def coverage(spans: Tensor, num_clips: int) -> Tensor:
     Returns:
         (..., T), the fraction of each clip that each span covers.
     """
-    clips = torch.arange(num_clips, device=spans.device)
-    return (torch.minimum(clips + 1, spans[..., 1:]) - torch.maximum(clips, spans[..., :1])).clamp(0, 1)
+    clip_starts = torch.arange(num_clips, device=spans.device, dtype=spans.dtype)
+    clip_spans = torch.stack([clip_starts, clip_starts + 1], dim=1)
+    return intersection(spans[..., None, :], clip_spans)
 
 
 @torch.no_grad()
