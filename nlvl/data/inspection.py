@@ -157,8 +157,8 @@ class Inspection:
         conflicts = self.of_kind("duration_conflict")
         if len(conflicts) > MAX_FAULTY_FRACTION * self.num_compared_durations:
             raise InputError(
-                f"{conflicts[0]}. The durations of {len(conflicts)} of {self.num_compared_durations} videos conflict, so "
-                "the annotations may be for other videos; correct the durations, or leave them out"
+                f"{conflicts[0]}. The durations of {len(conflicts)} of {self.num_compared_durations} videos conflict, "
+                "so the annotations may be for other videos; correct the durations, or leave them out"
             )
         outside = [annotation for annotation in self.annotations if _is_mostly_outside(annotation)]
         if len(outside) > MAX_FAULTY_FRACTION * len(self.annotations):

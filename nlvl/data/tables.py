@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from feature_extraction.errors import InputError
-from nlvl.data.columns import Candidates, Column, TableOptions, find_candidates, missing_fields
+from nlvl.data.columns import Candidates, Column, find_candidates, missing_fields
 
 # A title and notes may come before the header, which is looked for in this many lines.
 HEADER_WITHIN_LINES = 30

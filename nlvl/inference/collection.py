@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from feature_extraction.containers import open_video
 from feature_extraction.errors import DamageError, InputError, join_names
 from feature_extraction.features import Features
 from feature_extraction.files import video_key
@@ -15,7 +16,6 @@ from feature_extraction.names import NameIndex
 from feature_extraction.released import is_array_file
 from feature_extraction.sources import ClipSource
 from feature_extraction.store import Store, is_store
-from feature_extraction.containers import open_video
 from nlvl.inference.outputs import Video
 from nlvl.inference.video_loader import VideoLoader
 

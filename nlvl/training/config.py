@@ -116,7 +116,7 @@ class Config:
         return Path(self.init_from).expanduser() if self.init_from else None
 
     def to_hydra(self) -> dict[str, Any]:
-        """Give the settings as plain containers for OmegaConf, in which no path or other final value is interpolated."""
+        """Give the settings as plain containers for OmegaConf, escaped so that no final value is interpolated."""
         return {name: value if name in DEFAULT_CHOICES else escape(value) for name, value in asdict(self).items()}
 
 
