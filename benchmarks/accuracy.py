@@ -6,49 +6,83 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.tables import METRICS, cell, table, train
+from benchmarks.tables import (
+    METRICS,
+    SEEDS,
+    RunScores,
+    ScoresBySystem,
+    format_mean,
+    markdown_table,
+    path_override,
+    train,
+)
 from feature_extraction.files import write_text
 from nlvl.evaluation import evaluate
 from nlvl.inference.model_folder import MODEL_FILE
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-SETS = ("cooking", "charades-clip")
+# In that page, each table that is written from here stands between two comments, of which the first names it.
+MARKED_TABLE = re.compile(r"(?P<opening><!-- table: (?P<name>\w+) -->\n).*?(?P<closing><!-- end -->)", re.DOTALL)
+
+DATASETS = ("cooking", "charades-clip")
+ABLATION_METRICS = ("r1@0.7", "miou")
 
 
 @dataclass(frozen=True)
 class System:
+    """One way to train a model, and so one line of a table.
+
+    Attributes:
+        folder: The name of the folder that holds its runs on a data set.
+        title: Its name in the tables, in Markdown.
+        overrides: What it passes to `nlvl train`.
+        num_seeds: How many runs it gets on each data set.
+        uses_glove: Whether it takes a data set's `glove.txt` where there is one, as the published models do.
+    """
+
     folder: str
     title: str
     overrides: tuple[str, ...] = ()
-    seeds: int = 3
+    num_seeds: int = len(SEEDS)
+    uses_glove: bool = False
 
 
 DEFAULT = System("vslnet_plus", "**`vslnet_plus`**")
 SYSTEMS = (
     System("blind", "`vslnet_plus`, video-blind twin", ("model.blind=true",)),
-    System("vslbase", "`vslbase`", ("model=vslbase",)),
-    System("vslnet", "`vslnet`", ("model=vslnet",)),
+    System("vslbase", "`vslbase`", ("model=vslbase",), uses_glove=True),
+    System("vslnet", "`vslnet`", ("model=vslnet",), uses_glove=True),
     DEFAULT,
 )
+
 ONE_SCORER = "model.scorers=1"
-ABLATIONS = tuple(
-    System(folder, f"{title} (`{overrides or ONE_SCORER}`)", (ONE_SCORER, *overrides.split()), 1 if overrides else 3)
-    for folder, title, overrides in (
-        ("one-scorer", "one scorer", ""),
-        ("no-closed-form", "… and no closed-form match", "model.closed_form=false"),
-        ("no-learned", "… and no learned match", "model.learned_match=false recipe.contrast_weight=0"),
-        ("no-contrast", "… and no contrastive loss", "recipe.contrast_weight=0"),
-        ("no-pyramid", "… and no pyramid", "model.levels=0"),
-        ("no-edits", "… and no augmentation", "recipe.crop=0 recipe.stretch=0 recipe.mix=0"),
-        ("no-negatives", "… and no negative queries", "recipe.negatives=0 recipe.cut=0"),
-        ("no-sub-row", "… and whole rows only", "model.sub_row=false"),
-        ("no-expected-iou", "… and likeliest span", "model.expected_iou=false"),
-    )
+
+
+def _ablation(folder: str, change: str, *overrides: str) -> System:
+    """The one-scorer model with one ingredient taken out, on a single seed."""
+    title = f"… and {change} (`{' '.join(overrides)}`)"
+    return System(folder, title, (ONE_SCORER, *overrides), num_seeds=1)
+
+
+ABLATIONS = (
+    System("one-scorer", f"one scorer (`{ONE_SCORER}`)", (ONE_SCORER,)),
+    _ablation("no-closed-form", "no closed-form match", "model.closed_form=false"),
+    _ablation("no-learned", "no learned match", "model.learned_match=false", "recipe.contrast_weight=0"),
+    _ablation("no-contrast", "no contrastive loss", "recipe.contrast_weight=0"),
+    _ablation("no-pyramid", "no pyramid", "model.levels=0"),
+    _ablation("no-edits", "no augmentation", "recipe.crop=0", "recipe.stretch=0", "recipe.mix=0"),
+    _ablation("no-negatives", "no negative queries", "recipe.negatives=0", "recipe.cut=0"),
+    _ablation("no-sub-row", "whole rows only", "model.sub_row=false"),
+    _ablation("no-expected-iou", "likeliest span", "model.expected_iou=false"),
 )
-# The VSLNet authors' PyTorch code on the same splits, one seed each. It is not run from here.
-AUTHORS = {
+
+# The test scores of the VSLNet authors' PyTorch code on the same splits, one seed each, in the order of METRICS.
+# That code is not run from here.
+AUTHORS_SCORES = {
     "cooking": {
         "authors' VSLNet, its defaults": (24.0, 14.8, 7.4, 17.1),
         "authors' VSLNet, lr 1e-3 for 50 epochs": (44.5, 33.2, 19.2, 32.6),
@@ -57,70 +91,152 @@ AUTHORS = {
 }
 
 
-def runs_of(out: Path, name: str, system: System) -> list[Path]:
-    return [out / name / system.folder / f"seed{seed}" for seed in range(system.seeds)]
+class _TrainingJob(NamedTuple):
+    dataset_root: Path
+    run: Path
+    overrides: list[str]
 
 
-def train_missing(data: Path, out: Path, jobs: int) -> None:
-    environment = os.environ | {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // jobs))}
-    waiting = []
-    for name, system in ((name, system) for name in SETS for system in SYSTEMS + ABLATIONS):
-        glove = data / name / "glove.txt"
-        published = system.folder in ("vslbase", "vslnet")
-        text = [f"text.glove={json.dumps(str(glove))}"] if published and glove.exists() else []
-        for seed, run in enumerate(runs_of(out, name, system)):
+def _run_folders(out: Path, dataset: str, system: System) -> list[Path]:
+    """The folder of each of a system's runs, in the order of their seeds."""
+    return [out / dataset / system.folder / f"seed{seed}" for seed in range(system.num_seeds)]
+
+
+def _missing_runs(data: Path, out: Path) -> list[_TrainingJob]:
+    jobs = []
+    for dataset, system in product(DATASETS, SYSTEMS + ABLATIONS):
+        overrides = list(system.overrides)
+        glove = data / dataset / "glove.txt"
+        if system.uses_glove and glove.exists():
+            overrides.append(path_override("text.glove", glove))
+        for seed, run in enumerate(_run_folders(out, dataset, system)):
             if not (run / MODEL_FILE).exists():
-                waiting.append((data / name, run, [*system.overrides, *text, f"seed={seed}"]))
-    with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(lambda job: train(*job, env=environment), waiting))
+                jobs.append(_TrainingJob(data / dataset, run, [*overrides, f"seed={seed}"]))
+    return jobs
 
 
-def results(out: Path, name: str, system: System, split: str) -> list[dict]:
-    """The scores of a system's finished runs. Each run keeps its own."""
-    paths = [run / f"scores-{split}.json" for run in runs_of(out, name, system) if (run / MODEL_FILE).exists()]
-    for path in paths:
+def train_missing(data: Path, out: Path, num_parallel: int) -> None:
+    """Train every run of every system that has not finished.
+
+    Args:
+        data: Holds a folder for each of `DATASETS`.
+        out: Holds the runs, as DATASET/SYSTEM/seedN.
+        num_parallel: How many to train at a time. The cores are divided evenly among them.
+    """
+    num_cores = os.cpu_count() or 1
+    threads_per_run = max(1, num_cores // num_parallel)
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads_per_run)}
+
+    def run_job(job: _TrainingJob) -> None:
+        train(job.dataset_root, job.run, job.overrides, environment)
+
+    with ThreadPoolExecutor(num_parallel) as pool:
+        # Reading the results raises the error of any run that failed.
+        list(pool.map(run_job, _missing_runs(data, out)))
+
+
+def scores_of(out: Path, dataset: str, system: System, split: str) -> list[RunScores]:
+    """Score a system's finished runs. Each is evaluated only once, and keeps its scores in its folder.
+
+    Args:
+        out: Holds the runs.
+        dataset: One of `DATASETS`.
+        system: Whose runs. Only `DEFAULT` is also scored on shuffled clips.
+        split: "test" or "val".
+
+    Returns:
+        The JSON of each finished run's evaluation.
+    """
+    scores = []
+    for run in _run_folders(out, dataset, system):
+        if not (run / MODEL_FILE).exists():
+            continue
+        path = run / f"scores-{split}.json"
         if not path.exists():
-            write_text(path, json.dumps(evaluate(path.parent, split, shuffle_rows=system is DEFAULT).to_json()))
-    return [json.loads(path.read_text()) for path in paths]
+            evaluation = evaluate(run, split, shuffle_rows=system is DEFAULT)
+            write_text(path, json.dumps(evaluation.to_json()))
+        scores.append(json.loads(path.read_text()))
+    return scores
 
 
-def test_table(out: Path, name: str) -> str:
-    found = {system.title: results(out, name, system, "test") for system in SYSTEMS}
-    default = found[DEFAULT.title]
-    rows = {
-        "floor: the best constant span": [run["floor"] for run in default[:1]],
-        **{title: [dict(zip(METRICS, figures))] for title, figures in AUTHORS[name].items()},
-        **found,
-        "`vslnet_plus`, rows shuffled": [run["shuffled"] for run in default],
-    }
-    cells = [[title, str(len(runs)), *(cell(runs, metric) for metric in METRICS)] for title, runs in rows.items()]
-    return table([f"`{name}`, test", "runs", *METRICS.values()], cells)
+def comparison_table(out: Path, dataset: str) -> str:
+    """Tabulate the test scores of `SYSTEMS`, beside the floor, the authors' code and the shuffled control.
+
+    Args:
+        out: Holds the runs.
+        dataset: One of `DATASETS`.
+
+    Returns:
+        A Markdown table.
+    """
+    trained = {system.title: scores_of(out, dataset, system, "test") for system in SYSTEMS}
+    default_runs = trained[DEFAULT.title]
+
+    # The floor is the same for every seed, so it counts as one run.
+    systems: ScoresBySystem = {"floor: the best constant span": [run["floor"] for run in default_runs[:1]]}
+    for title, values in AUTHORS_SCORES[dataset].items():
+        systems[title] = [dict(zip(METRICS, values))]
+    systems |= trained
+    systems["`vslnet_plus`, rows shuffled"] = [run["shuffled"] for run in default_runs]
+
+    rows = []
+    for title, runs in systems.items():
+        cells = [format_mean(runs, metric) for metric in METRICS]
+        rows.append([title, str(len(runs)), *cells])
+    return markdown_table([f"`{dataset}`, test", "runs", *METRICS.values()], rows)
 
 
 def ablation_table(out: Path) -> str:
-    columns = [(name, metric) for name in SETS for metric in ("r1@0.7", "miou")]
-    rows = [
-        [system.title, *(cell(results(out, name, system, "val"), metric) for name, metric in columns)]
-        for system in (DEFAULT, *ABLATIONS)
-    ]
-    return table(["validation", *(f"`{name}` {METRICS[metric]}" for name, metric in columns)], rows)
+    """Tabulate the validation scores of the default model and of `ABLATIONS`, on every data set.
+
+    Args:
+        out: Holds the runs.
+
+    Returns:
+        A Markdown table.
+    """
+    headings = [f"`{dataset}` {METRICS[metric]}" for dataset, metric in product(DATASETS, ABLATION_METRICS)]
+    rows = []
+    for system in (DEFAULT, *ABLATIONS):
+        row = [system.title]
+        for dataset in DATASETS:
+            runs = scores_of(out, dataset, system, "val")
+            row += [format_mean(runs, metric) for metric in ABLATION_METRICS]
+        rows.append(row)
+    return markdown_table(["validation", *headings], rows)
 
 
-if __name__ == "__main__":
+def _rewrite_doc(tables: dict[str, str]) -> None:
+    def with_new_table(match: re.Match[str]) -> str:
+        return f"{match['opening']}{tables[match['name']]}\n{match['closing']}"
+
+    write_text(DOC, MARKED_TABLE.sub(with_new_table, DOC.read_text("utf-8")))
+
+
+def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the folders {' and '.join(SETS)}")
+    parser.add_argument("data", type=Path, help=f"holds the folders {' and '.join(DATASETS)}")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"), help="where runs are kept and looked for")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--no-train", action="store_true", help="tabulate the finished runs only")
     arguments = parser.parse_args()
-    if absent := [name for name in SETS if not (arguments.data / name).is_dir()]:
+    if absent := [dataset for dataset in DATASETS if not (arguments.data / dataset).is_dir()]:
         parser.error(f"{arguments.data} has no folder {' or '.join(absent)}")
+    return arguments
+
+
+def main() -> None:
+    """Train as the command line asks, write the tables into the page, and print them."""
+    arguments = _parse_arguments()
     if not arguments.no_train:
         train_missing(arguments.data, arguments.out, arguments.jobs)
     tables = {
-        "test": "\n\n".join(test_table(arguments.out, name) for name in SETS),
+        "test": "\n\n".join(comparison_table(arguments.out, dataset) for dataset in DATASETS),
         "ablation": ablation_table(arguments.out),
     }
-    marked = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    write_text(DOC, marked.sub(lambda match: f"{match[1]}{tables[match[2]]}\n{match[3]}", DOC.read_text("utf-8")))
+    _rewrite_doc(tables)
     print(*tables.values(), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

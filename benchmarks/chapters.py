@@ -1,16 +1,16 @@
-"""Step boundaries and captions, beside their baselines.
+"""Scores step boundaries and captions, beside their baselines.
 
 python -m benchmarks.chapters DATA RUNS steps|reels|captions|speech [SPLIT]
 """
 
 import sys
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from benchmarks.spoken_steps import VIDEOS, write_spoken_steps
-from benchmarks.tables import SEEDS, scores_table, trained
+from benchmarks.spoken_steps import VIDEOS_PER_SPLIT, write_spoken_steps
+from benchmarks.tables import SEEDS, ScoresBySystem, ensure_trained, scores_table
 from feature_extraction import timeline
 from feature_extraction.features import Features
 from nlvl.data.annotations import read_annotations
@@ -20,70 +20,138 @@ from nlvl.inference.chapterer import Chapterer
 from nlvl.scoring.boundaries import even_split, score_starts
 from nlvl.scoring.metrics import metric_label
 
+# The grid on which shot detection is tuned: its threshold, and its radius in seconds. See `shot_cuts`.
+CUT_THRESHOLDS = np.arange(0.05, 0.35, 0.025)
+CUT_RADII = (0.5, 1, 2)
 
-def over_seeds(root: Path, runs: Path, name: str, split: str, *overrides: str) -> None:
-    results = [evaluate(trained(root, runs / f"{name}{seed}", *overrides, f"seed={seed}"), split) for seed in SEEDS]
-    systems = {results[0].model: [result.scores.values for result in results]}
-    systems |= {
-        results[0].title(other): [result.baselines[other].values for result in results]
-        for other in results[0].baselines
+REELS_METRICS = {"f1@2s": "F1@2s", "f1": "F1", "soda": "SODA"}
+
+
+def report_trained(root: Path, runs: Path, name: str, split: str, *overrides: str) -> None:
+    """Train a model with each seed, and print its scores and its baselines', their intervals, and its first remarks.
+
+    Args:
+        root: The data set.
+        runs: Holds the runs. Those that have finished are not trained again.
+        name: What the runs' folders are called, before the seed.
+        split: The split to score.
+        *overrides: Passed to `nlvl train`.
+    """
+    evaluations = []
+    for seed in SEEDS:
+        run = ensure_trained(root, runs / f"{name}{seed}", *overrides, f"seed={seed}")
+        evaluations.append(evaluate(run, split))
+    first = evaluations[0]
+
+    systems: ScoresBySystem = {first.model: [evaluation.scores.values for evaluation in evaluations]}
+    for baseline in first.baselines:
+        systems[first.title(baseline)] = [evaluation.baselines[baseline].values for evaluation in evaluations]
+    metrics = {metric: metric_label(metric) for metric in first.scores.values}
+    print(scores_table(f"`{root.name}`, {split}", systems, metrics))
+
+    model_intervals = [evaluation.scores.intervals for evaluation in evaluations]
+    baseline_intervals = {baseline: scores.intervals for baseline, scores in first.baselines.items()}
+    print("95% intervals:", model_intervals, baseline_intervals)
+    print([evaluation.remarks()[:1] for evaluation in evaluations])
+
+
+def shot_cuts(
+    features: Features, annotations: list[Annotation], threshold: float, radius: float
+) -> dict[str, np.ndarray]:
+    """Detect shots in the plain way, as the peaks of the change in the picture.
+
+    Args:
+        features: A store that holds the videos' changes.
+        annotations: They name the videos, and give their durations.
+        threshold: A cut is a change that is larger than this.
+        radius: A cut is also the largest change within this many seconds.
+
+    Returns:
+        The seconds of the cuts, by video.
+    """
+    cuts_by_video = {}
+    for video, video_annotations in by_video(annotations).items():
+        changes_by_clip = features.changes(video)
+        assert changes_by_clip is not None
+        changes = changes_by_clip.ravel()
+        centers = np.arange(len(changes)) + 0.5
+        times = timeline.to_seconds(centers, len(changes), video_annotations[0].duration or 0)
+
+        cuts = []
+        for time, change in zip(times, changes):
+            if change > threshold and change >= changes[abs(times - time) <= radius].max():
+                cuts.append(time)
+        cuts_by_video[video] = np.array(cuts)
+    return cuts_by_video
+
+
+def _tune_shot_cuts(features: Features, annotations: list[Annotation]) -> tuple[float, float]:
+    """The threshold and the radius that give the best F1 within 2 s."""
+
+    def f1(setting: tuple[float, float]) -> float:
+        cuts = shot_cuts(features, annotations, *setting)
+        return score_starts(annotations, cuts, intervals=False).values["f1@2s"]
+
+    return max(product(CUT_THRESHOLDS, CUT_RADII), key=f1)
+
+
+def report_reels(root: Path, split: str) -> None:
+    """Print the scores of the training-free chapterer, beside an even split and tuned shot detection.
+
+    Args:
+        root: The `reels` data set, with its store in `features`.
+        split: The split to score. Shot detection is always tuned on validation.
+    """
+    features = Features([root / "features"])
+    chapterer = Chapterer.load()
+    annotations = read_annotations(root / f"{split}.json")
+    threshold, radius = _tune_shot_cuts(features, read_annotations(root / "val.json"))
+
+    chapterer_starts = {}
+    for video in by_video(annotations):
+        chapterer_starts[video] = chapterer.starts(chapterer.encode_from(features, video))
+    starts_by_system = {
+        "even split, told the number": even_split(annotations),
+        "shot cuts, tuned on validation": shot_cuts(features, annotations, threshold, radius),
+        "training-free": chapterer_starts,
     }
-    print(
-        scores_table(f"`{root.name}`, {split}", systems, {key: metric_label(key) for key in results[0].scores.values})
-    )
-    print(
-        "95% intervals:",
-        [result.scores.intervals for result in results],
-        {key: one.intervals for key, one in results[0].baselines.items()},
-    )
-    print([result.remarks()[:1] for result in results])
+
+    systems: ScoresBySystem = {}
+    for system, starts in starts_by_system.items():
+        systems[system] = [score_starts(annotations, starts).values]
+    print(scores_table(f"`reels`, {split}", systems, REELS_METRICS))
 
 
-def shot_cuts(features: Features, rows: list[Annotation], lowest: float, apart: float) -> dict[str, np.ndarray]:
-    """Plain shot detection: every jump of the picture over `lowest` that is the largest within `apart` seconds."""
-    found = {}
-    for video, (first, *_) in by_video(rows).items():
-        steps = np.ravel(features.changes(video))  # type: ignore[arg-type]
-        times = timeline.to_seconds(np.arange(len(steps)) + 0.5, len(steps), first.duration or 0)
-        found[video] = np.array(
-            [
-                time
-                for time, step in zip(times, steps)
-                if step > lowest and step >= steps[abs(times - time) <= apart].max()
-            ]
-        )
-    return found
+def report_speech(runs: Path, split: str) -> None:
+    """Print the scores of a boundary model with and without transcripts, on data where only speech marks the steps.
 
-
-def reels(root: Path, split: str) -> None:
-    features, chapterer = Features([root / "features"]), Chapterer.load()
-    rows, tuning = (read_annotations(root / f"{name}.json") for name in (split, "val"))
-    options = [(lowest, apart) for lowest in np.arange(0.05, 0.35, 0.025) for apart in (0.5, 1, 2)]
-    best = max(
-        options,
-        key=lambda one: score_starts(tuning, shot_cuts(features, tuning, *one), intervals=False).values["f1@2s"],
-    )
-    found = {
-        "even split, told the number": even_split(rows),
-        "shot cuts, tuned on validation": shot_cuts(features, rows, *best),
-        "training-free": {video: chapterer.starts(chapterer.encode_from(features, video)) for video in by_video(rows)},
-    }
-    systems: dict[str, list[dict[str, Any]]] = {
-        name: [score_starts(rows, starts).values] for name, starts in found.items()
-    }
-    print(scores_table(f"`reels`, {split}", systems, {"f1@2s": "F1@2s", "f1": "F1", "soda": "SODA"}))
+    Args:
+        runs: Holds the runs, and the data, which is generated if it is not there.
+        split: The split to score.
+    """
+    root = runs / "spoken"
+    if not root.exists():
+        write_spoken_steps(root, VIDEOS_PER_SPLIT)
+    overrides = ["experiment=steps", "model.members=1"]
+    report_trained(root, runs, "heard", split, *overrides)
+    report_trained(root, runs, "deaf", split, *overrides, "model.transcript=false")
 
 
 def main(data: Path, runs: Path, part: str, split: str = "test") -> None:
+    """Run one part of the benchmark.
+
+    Args:
+        data: Holds the folders `cooking` and `reels`.
+        runs: Where runs are kept and looked for.
+        part: "reels", "speech", or an experiment to train on `cooking`: "steps" or "captions".
+        split: The split to score.
+    """
     if part == "reels":
-        reels(data / "reels", split)
+        report_reels(data / "reels", split)
     elif part == "speech":
-        if not (root := runs / "spoken").exists():
-            write_spoken_steps(root, VIDEOS)
-        over_seeds(root, runs, "heard", split, "experiment=steps", "model.members=1")
-        over_seeds(root, runs, "deaf", split, "experiment=steps", "model.members=1", "model.transcript=false")
+        report_speech(runs, split)
     else:
-        over_seeds(data / "cooking", runs, part, split, f"experiment={part}")
+        report_trained(data / "cooking", runs, part, split, f"experiment={part}")
 
 
 if __name__ == "__main__":

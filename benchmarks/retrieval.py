@@ -1,4 +1,6 @@
-"""Finds each caption's clip among all 1,000 of `reels`, as a check on an encoder's preprocessing and pooling.
+"""Finds each caption's scene among all 1,000 of `reels`, as a check on an encoder's preprocessing and pooling.
+
+A scene is one of the captioned MSR-VTT videos from which the reels were spliced.
 
 python -m benchmarks.retrieval REELS ENCODER
 """
@@ -11,36 +13,93 @@ import numpy as np
 
 from feature_extraction import timeline
 from feature_extraction.encoders import build_encoder
+from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.features import Features
 from feature_extraction.sources import CachedVideo
 from nlvl.data.annotations import read_annotations
-from nlvl.data.records import by_video
+from nlvl.data.records import Annotation, by_video
 from nlvl.data.splits import SPLITS
+from nlvl.text.query_encoder import TextContext
 from nlvl.text.tower import TowerText
 
-FRAMES = 3
+# A scene is seen through this many frames, or through one clip if a clip has more, as X-CLIP's of eight does.
+FRAMES_PER_SCENE = 3
+# Recall is reported at these ranks.
+RECALL_RANKS = (1, 5, 10)
+
+
+def _open_store(path: Path, encoder: Encoder) -> Features | None:
+    """The store at a path, if there is one and this encoder made it."""
+    if not path.is_dir():
+        return None
+    store = Features([path])
+    return store if store.provenance == [encoder.provenance] else None
+
+
+def _sample_times(scenes: list[Annotation], clips_per_scene: int) -> np.ndarray:
+    """The middle second of each of so many equal parts of each scene, scene after scene."""
+    centers = np.arange(clips_per_scene) + 0.5
+    times = []
+    for scene in scenes:
+        for start, end in scene.spans:
+            times.append(start + (end - start) * centers / clips_per_scene)
+    return np.concatenate(times)
+
+
+def _embed_scenes(
+    root: Path, reel: str, scenes: list[Annotation], encoder: Encoder, store: Features | None
+) -> np.ndarray:
+    """The mean features of a few clips of each of a reel's scenes, (len(scenes), dim). Stored clips are reused."""
+    source = CachedVideo(root / "videos" / f"{reel}.mp4", encoder)
+    clips_per_scene = max(1, FRAMES_PER_SCENE // encoder.frames)
+    times = _sample_times(scenes, clips_per_scene)
+    clip_indices = timeline.to_clips(times, source.num_clips, source.duration).astype(int)
+    if store is not None and reel in store:
+        features = store.read(reel)[clip_indices]
+    else:
+        features = source.fetch(clip_indices).features
+    return features.reshape(len(scenes), clips_per_scene, -1).mean(axis=1)
+
+
+def _embed_captions(captions: list[str], encoder: Encoder) -> np.ndarray:
+    """A unit vector for each caption, (len(captions), dim)."""
+    text = TowerText(TextContext(video_encoder=lambda: encoder))
+    text.preload(captions)
+    return text.tokens(captions).values[:, 0].numpy()
 
 
 def measure(root: Path, name: str) -> dict[str, float]:
-    """A clip is the mean of a few rows from its stretch of its reel: three frames, or X-CLIP's one row of eight."""
-    encoder, clips, captions = build_encoder(name), [], []
-    store = Features([root / "features"]) if (root / "features").is_dir() else None
-    for video, rows in by_video(row for split in SPLITS for row in read_annotations(root / f"{split}.json")).items():
-        source = CachedVideo(root / "videos" / f"{video}.mp4", encoder)
-        count = max(1, FRAMES // encoder.frames)
-        times = np.array(
-            [start + (end - start) * (np.arange(count) + 0.5) / count for row in rows for start, end in row.spans]
-        )
-        chosen = timeline.to_clips(times.ravel(), source.num_clips, source.duration).astype(int)
-        stored = store and store.provenance == [encoder.provenance] and video in store
-        seen = store.read(video)[chosen] if store and stored else source.fetch(chosen).features
-        clips.append(seen.reshape(len(rows), count, -1).mean(axis=1))
-        captions += [row.query for row in rows]
-    text, vectors = TowerText(lambda: encoder), np.concatenate(clips)
-    text.preload(captions)
-    similar = text.tokens(captions).values[:, 0].numpy() @ vectors.T / np.linalg.norm(vectors, axis=1)
-    ranks = (similar > similar.diagonal()[:, None]).sum(axis=1)
-    return {f"r@{k}": round(100 * float((ranks < k).mean()), 1) for k in (1, 5, 10)}
+    """Rank the scenes of every split for each caption, by cosine similarity.
+
+    Args:
+        root: The `reels` data set.
+        name: The name of a video-text encoder.
+
+    Returns:
+        The percentage of the captions whose own scene is in the top k, for each k of `RECALL_RANKS`.
+    """
+    encoder = build_encoder(name)
+    store = _open_store(root / "features", encoder)
+    annotations = []
+    for split in SPLITS:
+        annotations += read_annotations(root / f"{split}.json")
+
+    vectors_by_reel = []
+    captions = []
+    for reel, scenes in by_video(annotations).items():
+        vectors_by_reel.append(_embed_scenes(root, reel, scenes, encoder, store))
+        captions += [scene.query for scene in scenes]
+    scene_vectors = np.concatenate(vectors_by_reel)
+    caption_vectors = _embed_captions(captions, encoder)
+
+    # (captions, scenes), with each caption's own scene on the diagonal.
+    cosines = caption_vectors @ scene_vectors.T / np.linalg.norm(scene_vectors, axis=1)
+    num_ranked_higher = (cosines > cosines.diagonal()[:, None]).sum(axis=1)
+    recalls = {}
+    for rank in RECALL_RANKS:
+        fraction = float((num_ranked_higher < rank).mean())
+        recalls[f"r@{rank}"] = round(100 * fraction, 1)
+    return recalls
 
 
 if __name__ == "__main__":
