@@ -69,25 +69,29 @@ def _ablation(folder: str, change: str, *overrides: str) -> System:
 
 
 ABLATIONS = (
-    System("one-scorer", f"one scorer (`{ONE_SCORER}`)", (ONE_SCORER,)),
-    _ablation("no-closed-form", "no closed-form match", "model.closed_form=false"),
+    System("one-scorer", f"one span head (`{ONE_SCORER}`)", (ONE_SCORER,)),
+    _ablation("no-closed-form", "no ridge match", "model.closed_form=false"),
     _ablation("no-learned", "no learned match", "model.learned_match=false", "recipe.contrast_weight=0"),
     _ablation("no-contrast", "no contrastive loss", "recipe.contrast_weight=0"),
-    _ablation("no-pyramid", "no pyramid", "model.levels=0"),
+    _ablation("no-pyramid", "no U-Net", "model.levels=0"),
     _ablation("no-edits", "no augmentation", "recipe.crop=0", "recipe.stretch=0", "recipe.mix=0"),
     _ablation("no-negatives", "no negative queries", "recipe.negatives=0", "recipe.cut=0"),
-    _ablation("no-sub-row", "whole rows only", "model.sub_row=false"),
+    _ablation("no-sub-row", "whole clips only", "model.sub_row=false"),
     _ablation("no-expected-iou", "likeliest span", "model.expected_iou=false"),
 )
 
-# The test scores of the VSLNet authors' PyTorch code on the same splits, one seed each, in the order of METRICS.
+# The test scores of VSLNet's and SnAG's authors' code on the same splits, one seed each, in the order of METRICS.
 # That code is not run from here.
 AUTHORS_SCORES = {
     "cooking": {
         "authors' VSLNet, its defaults": (24.0, 14.8, 7.4, 17.1),
         "authors' VSLNet, lr 1e-3 for 50 epochs": (44.5, 33.2, 19.2, 32.6),
+        "authors' SnAG, reduced": (50.2, 45.4, 33.6, 39.1),
     },
-    "charades-clip": {"authors' VSLNet, its defaults": (52.7, 35.4, 16.7, 35.8)},
+    "charades-clip": {
+        "authors' VSLNet, its defaults": (52.7, 35.4, 16.7, 35.8),
+        "authors' SnAG, reduced": (60.2, 44.6, 22.6, 40.8),
+    },
 }
 
 
@@ -177,7 +181,7 @@ def comparison_table(out: Path, dataset: str) -> str:
     for title, values in AUTHORS_SCORES[dataset].items():
         systems[title] = [dict(zip(METRICS, values))]
     systems |= trained
-    systems["`vslnet_plus`, rows shuffled"] = [run["shuffled"] for run in default_runs]
+    systems["`vslnet_plus`, clips shuffled"] = [run["shuffled"] for run in default_runs]
 
     rows = []
     for title, runs in systems.items():
