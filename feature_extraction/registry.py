@@ -5,6 +5,7 @@ module under the entry point group `nlvl.plugins`, so that every command imports
 """
 
 import logging
+import sys
 import traceback
 from functools import cache
 from importlib.metadata import entry_points
@@ -35,10 +36,23 @@ def _describe(error: Exception) -> str:
     frames = [
         frame
         for frame, _ in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in (*OUR_PACKAGES, "importlib")
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in (*OUR_PACKAGES, *sys.stdlib_module_names)
     ]
     place = f"{frames[-1].f_code.co_filename}:{frames[-1].f_lineno}: " if frames else ""
     return f"{place}{type(error).__name__}: {error}"
+
+
+def require_complete(part: type) -> None:
+    """Refuse, when it is registered, a class that could not be instantiated later.
+
+    Args:
+        part: The class.
+
+    Raises:
+        InputError: If it has abstract methods left.
+    """
+    if missing := sorted(getattr(part, "__abstractmethods__", ())):
+        raise InputError(f"{part.__name__} must implement {', '.join(missing)}; see docs/extending.md")
 
 
 class Registry(Generic[Part]):

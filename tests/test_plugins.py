@@ -86,6 +86,11 @@ def test_the_manuals_encoder_and_its_other_parts_work_through_to_a_video_file(nl
     assert saved["features"]["provenance"][0]["encoder"] == "thumbnail"
     assert (saved["spec"]["feature_dim"], saved["spec"]["text"]["dim"]) == (2 * 4 * 4 * 3, 256)
 
+    sparse = "model=sparse_vslnet", "recipe.sparsity=0.5", "trainer.max_epochs=1"
+    with_plugin("train", *sparse, f"dataset.root={shapes}", "run_dir=sparse")
+    header = (tmp_path / "sparse" / "logs" / "metrics.csv").read_text().splitlines()[0]
+    assert header.endswith("train/start,train/end,train/highlight,train/sparsity")
+
     search = "--policy", "greedy", "--budget", 6
     scores = with_plugin("evaluate", "run", "--no-report", *search)
     assert (scores["policy"], scores["clips"], scores["scored"]) == ("greedy", 6, scores["total"])

@@ -163,6 +163,8 @@ class WindowedPredictor:
         """Catch the mistakes in a new model's `propose` that would otherwise show as wrong answers."""
         network = self.model.network
         method = f"{type(network).__name__}.propose"
+        if not isinstance(proposals, Proposals):
+            raise InputError(f"{method} must give Proposals(spans, scores), and gave a {type(proposals).__name__}")
         scores = proposals.scores
         if scores.ndim != 2 or len(scores) != num_queries or proposals.spans.shape != (*scores.shape, 2):
             raise InputError(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from feature_extraction.errors import InputError
-from feature_extraction.registry import Registry
+from feature_extraction.registry import Registry, require_complete
 from feature_extraction.timeline import Grid
 from nlvl.data.batches import Batch
 from nlvl.text import TextSpec
@@ -25,7 +25,7 @@ class ModelSettings:
         name: The name under which the model is registered. nlvl fills it in.
     """
 
-    name: str = ""
+    name: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -165,8 +165,14 @@ class SpanNetwork(Network, ABC):
 
         Returns:
             The loss's terms by name, each a scalar that is already weighted. Each is logged, and their sum minimized.
-        """
-        raise NotImplementedError
+
+        Raises:
+            InputError: If a subclass calls this, for a parent whose loss is in its recipe.
+        """  # noqa: DOC202
+        raise InputError(
+            f"{type(self).__name__} has no loss to inherit, since its parent's is in its recipe. To add a term, "
+            "extend that recipe; see docs/extending.md"
+        )
 
 
 @dataclass(frozen=True)
@@ -206,24 +212,30 @@ def register_model(
         A decorator for the class.
 
     Raises:
-        InputError: If the name is taken, or the settings or the defaults are not of this form.
+        InputError: If the name is taken, the class lacks a method, or the settings or defaults are not of this form.
     """
-    if not issubclass(settings, ModelSettings) or _has_undeclared_fields(settings):
-        raise InputError(f"the settings of the model {name} must be a @dataclass that extends ModelSettings")
+    _require_dataclass(name, settings)
     for key in defaults or ():
         if not key.startswith(("model.", "recipe.", "trainer.")):
             raise InputError(f"the model {name} cannot set {key}; its defaults are under model, recipe or trainer")
 
     def register(network: NetworkClass) -> NetworkClass:
+        require_complete(network)
         MODELS.add(name, RegisteredModel(name, settings, network, defaults or {}), network.__module__)
         return network
 
     return register
 
 
-def _has_undeclared_fields(settings: type[ModelSettings]) -> bool:
-    """Whether a subclass has annotated fields but lacks its own `@dataclass`, so that they would not be saved."""
-    return "__dataclass_fields__" not in vars(settings) and bool(settings.__annotations__)
+def _require_dataclass(name: str, settings: type[ModelSettings]) -> None:
+    """Refuse settings with a field that would be neither a config key nor saved."""
+    lacks_decorator = "__dataclass_fields__" not in vars(settings) and bool(settings.__annotations__)
+    if not issubclass(settings, ModelSettings) or lacks_decorator:
+        raise InputError(f"the settings of the model {name} must be a @dataclass that extends ModelSettings")
+    for attribute, value in vars(settings).items():
+        is_value = isinstance(value, int | float | str | list | tuple | None) and not attribute.startswith("_")
+        if is_value and attribute not in settings.__annotations__:
+            raise InputError(f"{settings.__name__}.{attribute} needs a type to be a setting, as in `dim: int = 64`")
 
 
 def settings_from(values: Mapping[str, Any]) -> ModelSettings:

@@ -134,7 +134,7 @@ class ZeroShot(SpanNetwork):
     compares_videos = True
 
     def __init__(self, spec: InputSpec) -> None:
-        super().__init__(ModelSettings("zero_shot"), spec)
+        super().__init__(ModelSettings(name="zero_shot"), spec)
         self.background = nn.Parameter(torch.zeros(spec.text.num_background, spec.feature_dim), requires_grad=False)
 
     def forward(self, batch: Batch) -> ZeroShotOutputs:

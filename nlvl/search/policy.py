@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from feature_extraction import timeline
 from feature_extraction.errors import InputError
-from feature_extraction.registry import Registry
+from feature_extraction.registry import Registry, require_complete
 from nlvl.search.budget import Budget
 from nlvl.search.policy_dataset import PolicyDataset
 
@@ -137,6 +137,7 @@ def register_policy(name: str) -> Callable[[PolicyClass], PolicyClass]:
     """
 
     def register(policy: PolicyClass) -> PolicyClass:
+        require_complete(policy)
         POLICIES.add(name, policy, policy.__module__)
         policy.name = name
         return policy

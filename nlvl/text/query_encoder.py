@@ -10,7 +10,7 @@ import torch
 
 from feature_extraction.encoders.protocol import Encoder
 from feature_extraction.errors import InputError
-from feature_extraction.registry import Registry
+from feature_extraction.registry import Registry, require_complete
 from nlvl.data.batches import Tokens
 
 
@@ -185,6 +185,7 @@ def register_query_encoder(name: str) -> Callable[[QueryEncoderClass], QueryEnco
     """
 
     def register(encoder: QueryEncoderClass) -> QueryEncoderClass:
+        require_complete(encoder)
         QUERY_ENCODERS.add(name, encoder, encoder.__module__)
         return encoder
 

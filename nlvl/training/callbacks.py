@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import pytorch_lightning as pl
+from pytorch_lightning.callbacks import TQDMProgressBar
 from typing_extensions import override
 
 log = logging.getLogger(__name__)
 
 # Shells report a process that a signal ended as this plus the signal's number.
 KILLED_BY = 128
+STEPS_PER_BAR_REFRESH = 10
 
 
 class LogSettings(pl.Callback):
@@ -30,6 +32,19 @@ class LogSettings(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         for logger in trainer.loggers:
             logger.log_hyperparams(self._settings)
+
+
+class StepsBar(TQDMProgressBar):
+    """Lightning's progress bar, which here gives up its line before an error's message is printed."""
+
+    def __init__(self) -> None:
+        super().__init__(refresh_rate=STEPS_PER_BAR_REFRESH)
+
+    @override
+    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException) -> None:
+        for bar in (self._val_progress_bar, self._train_progress_bar):
+            if bar is not None:
+                bar.close()
 
 
 class StopOnSigterm(pl.Callback):
@@ -65,5 +80,17 @@ def _is_main_thread() -> bool:
 
 
 def _stop(*_: object) -> NoReturn:
-    log.error("Stopped by SIGTERM, with no model saved. The same command goes on from the last whole epoch")
-    raise SystemExit(KILLED_BY + signal.SIGTERM)
+    exit_for(signal.SIGTERM)
+
+
+def exit_for(received: signal.Signals) -> NoReturn:
+    """End a run that a signal has interrupted.
+
+    Args:
+        received: The signal.
+
+    Raises:
+        SystemExit: With the status by which shells report that signal.
+    """
+    log.error("Stopped by %s, with no model saved. The same command goes on from the last whole epoch", received.name)
+    raise SystemExit(KILLED_BY + received)

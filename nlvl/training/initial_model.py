@@ -81,9 +81,9 @@ def continued_model(earlier: Model[Network], config: Config, data: TrainingData)
         InputError: If the features are of another kind, or the settings make another architecture.
     """
     _require_same_features(earlier, config, data)
-    mismatch = f"{config.init_from} has another architecture: {asdict(earlier.settings)}"
+    mismatch = f"{config.init_from} has another architecture"
     if config.model.name != earlier.settings.name:
-        raise InputError(mismatch)
+        raise InputError(f"{mismatch}: model={earlier.settings.name}")
     spec = _input_spec(config, data, earlier.spec.text)
     spec = replace(
         spec,
@@ -97,7 +97,9 @@ def continued_model(earlier: Model[Network], config: Config, data: TrainingData)
     try:
         network.load_state_dict(gap_weights | earlier.network.state_dict())
     except RuntimeError as error:
-        raise InputError(mismatch) from error
+        wanted = asdict(config.model)
+        changed = [f"model.{name}={value}" for name, value in asdict(earlier.settings).items() if value != wanted[name]]
+        raise InputError(f"{mismatch}: {', '.join(changed) or 'its data called for other parts'}") from error
     record = data.feature_record
     if spec.text.is_tower:
         record = replace(record, provenance=earlier.feature_record.provenance)

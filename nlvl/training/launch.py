@@ -22,6 +22,8 @@ from nlvl.training.run_settings import SETTINGS_FILE
 from nlvl.training.schema import register_schemas, typed_config
 from nlvl.training.sections import escape
 
+MULTIRUN_FLAGS = ("-m", "--multirun")
+
 
 def compose(overrides: Sequence[str] = (), root: Path | None = None, run_dir: Path | None = None) -> Config:
     """Make a config as `nlvl train` would.
@@ -81,7 +83,9 @@ def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
         InputError: If an argument, a setting or the data cannot be used.
     """
     register_schemas()
-    return run_jobs("config", _with_earlier_model(arguments), _train_job)
+    # Hydra takes no option between two overrides, which is where -m is often typed.
+    flags_first = sorted(arguments, key=lambda argument: argument not in MULTIRUN_FLAGS)
+    return run_jobs("config", _with_earlier_model(flags_first), _train_job)
 
 
 def _train_job(values: DictConfig) -> dict[str, Any]:

@@ -106,7 +106,13 @@ class TrainingModule(pl.LightningModule):
     @override
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         upgrade_checkpoint(checkpoint, self.recipe.model.settings.name)
-        self.trainer.should_stop = checkpoint["state_dict"][EXTRA_STATE]["has_stopped"]
+        saved = checkpoint["state_dict"]
+        if _shapes(saved) != _shapes(self.state_dict()):
+            raise InputError(
+                f"{self.trainer.ckpt_path}: does not fit {type(self.network).__name__}, whose code has changed since; "
+                "delete it to start the run again"
+            )
+        self.trainer.should_stop = saved[EXTRA_STATE]["has_stopped"]
 
     @override
     def on_fit_start(self) -> None:
@@ -233,3 +239,7 @@ class TrainingModule(pl.LightningModule):
     def on_fit_end(self) -> None:
         for tensor, best in zip(self._changing_tensors(), self.progress.best):
             tensor.data.copy_(best)
+
+
+def _shapes(state_dict: dict[str, Any]) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in state_dict.items() if isinstance(value, Tensor)}

@@ -16,6 +16,8 @@ from nlvl.inference.model import Model, as_zero_shot
 from nlvl.inference.model_folder import load_model, read_description, save_model
 from nlvl.models.base import Network, SpanNetwork
 from nlvl.models.vslnet_plus import VSLNetPlus
+from nlvl.scoring.floor import constant_predictions
+from nlvl.scoring.metrics import score
 from nlvl.training import run_folder
 from nlvl.training.config import Config
 from nlvl.training.initial_model import continued_model, new_model
@@ -105,7 +107,9 @@ def train(config: Config) -> dict[str, Any]:
     run_folder.require_free(folder, config)
     if run_folder.is_finished(folder):
         run_folder.require_same_data(folder, _load_data(config).key)
-        log.info("%s: this run is finished already", folder)
+        log.info(
+            "%s: this run is finished already, so nothing is trained. To train again, choose another run_dir", folder
+        )
         summary_file = folder / run_folder.SUMMARY_FILE
         return parse_json(read_text(summary_file), summary_file) | {"run": str(folder)}
 
@@ -116,6 +120,8 @@ def train(config: Config) -> dict[str, Any]:
         progress = Progress() if reason_not_to_train(recipe) else fit(config, recipe, placement)
         model = _finish(config, recipe, progress)
         summary = _summary(config, recipe, model, progress, prepare_seconds)
+        if "miou" in (summary["val"] or {}):
+            _warn_unless_above_floor(summary["val"]["miou"], recipe.data)
         recipe.data.record.save(folder)
         write_text(folder / run_folder.SUMMARY_FILE, json.dumps(summary))
         save_model(model, folder)
@@ -143,6 +149,17 @@ def _finish(config: Config, recipe: Recipe[Any], progress: Progress) -> Model[Ne
         assert isinstance(recipe, VSLNetPlusRecipe)
         model.policies |= fit_policies(recipe, search.learn, search.steps, config.seed, search.human_file)
     return model
+
+
+def _warn_unless_above_floor(miou: float, data: TrainingData) -> None:
+    floor = score(data.val, constant_predictions(data.val, data.record.floor), intervals=False).values["miou"]
+    if miou <= floor:
+        log.warning(
+            "Validation mIoU is %.1f, and one constant span gets %.1f. Train for longer or at another recipe.lr; "
+            "in a model of your own, check that spans are counted in the video's clips",
+            miou,
+            floor,
+        )
 
 
 def _summary(

@@ -1,6 +1,7 @@
 """Building Lightning's `Trainer` from a config, and running it."""
 
 import logging
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,14 +11,14 @@ from typing import Any, NamedTuple
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.callbacks import EarlyStopping, ProgressBar, TQDMProgressBar
+from pytorch_lightning.callbacks import EarlyStopping, ProgressBar
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.strategies import DDPStrategy, Strategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.errors import InputError
-from nlvl.training.callbacks import LogSettings, StopOnSigterm
+from nlvl.training.callbacks import LogSettings, StepsBar, StopOnSigterm, exit_for
 from nlvl.training.checkpoints import AtomicCheckpointIO, ResumeCheckpoint
 from nlvl.training.config import Config
 from nlvl.training.datamodule import RecipeDataModule
@@ -33,7 +34,6 @@ from nlvl.training.sections import instantiate
 log = logging.getLogger(__name__)
 
 VALIDATIONS_PER_RUN = 10
-STEPS_PER_BAR_REFRESH = 10
 # Arguments of the Trainer that hold objects, which may write files as soon as they are made.
 _OBJECT_OPTIONS = ("logger", "callbacks", "plugins", "profiler")
 
@@ -148,7 +148,7 @@ def _trainer_options(config: Config, values: dict[str, Any], recipe: Recipe[Any]
     _require_monitored(callbacks, recipe)
     callbacks += [StopOnSigterm(), LogSettings(_logged_settings(config))]
     if options.get("enable_progress_bar", True) and not any(isinstance(given, ProgressBar) for given in callbacks):
-        callbacks.append(TQDMProgressBar(refresh_rate=STEPS_PER_BAR_REFRESH))
+        callbacks.append(StepsBar())
     if options.get("enable_checkpointing", True):
         callbacks.append(ResumeCheckpoint(config.folder))
     options["callbacks"] = callbacks
@@ -201,6 +201,11 @@ def _explained() -> Iterator[None]:
             yield
         except MisconfigurationException as error:
             raise InputError(f"trainer: {error}") from error
+        except SystemExit as stop:
+            # Lightning turns Ctrl-C into an exit with status 1.
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                exit_for(signal.SIGINT)
+            raise
         except RuntimeError as error:
             if str(error).startswith("Early stopping conditioned on metric"):
                 raise InputError(f"callbacks: {error}") from error

@@ -23,7 +23,9 @@ class FixedNetwork(SpanNetwork):
     """Gives the same proposals whatever it is asked."""
 
     def __init__(self, spans, scores, window=None):
-        super().__init__(ModelSettings("fixed"), InputSpec(4, VOCABULARY.spec("words", TextConfig()), window=window))
+        super().__init__(
+            ModelSettings(name="fixed"), InputSpec(4, VOCABULARY.spec("words", TextConfig()), window=window)
+        )
         # A model's device is that of its first parameter.
         self.unused = torch.nn.Parameter(torch.zeros(1))
         self.proposals = Proposals(torch.as_tensor(spans), torch.as_tensor(scores))
@@ -91,3 +93,10 @@ def test_in_a_long_video_a_span_is_clipped_to_its_window():
     network = FixedNetwork([[[-1.0, 7.0]]], [[0.0]], window=4)
     (answer,) = predict(network, QUERIES[:1], batch_size=1)
     assert sorted((start, end) for start, end, _ in answer.moments) == [(0, 8), (4, 12), (8, 16), (12, 20)]
+
+
+def test_a_plain_tuple_of_proposals_is_refused():
+    network = FixedNetwork([[[1.0, 3.0]]], [[0.0]])
+    network.proposals = tuple(network.proposals)
+    with pytest.raises(InputError, match=r"FixedNetwork\.propose must give Proposals"):
+        predict(network, QUERIES[:1])

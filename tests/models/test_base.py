@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from feature_extraction.errors import InputError
-from nlvl.models import MODELS, InputSpec, ModelSettings, Network, Proposals, register_model
+from nlvl.models import MODELS, InputSpec, ModelSettings, Network, Proposals, SpanNetwork, register_model
 from nlvl.models.base import build_network, settings_from
 from nlvl.models.vslnet import VSLNet
 from nlvl.text import TextSpec
@@ -84,7 +84,7 @@ def test_a_registered_model_is_built_from_its_name_and_settings():
 
     network = build_network(settings_from({"name": "toy_model", "depth": 5}), InputSpec(4, TextSpec("tower", 4)))
     assert type(network) is ToyNetwork
-    assert network.settings == ToySettings("toy_model", depth=5)
+    assert network.settings == ToySettings(name="toy_model", depth=5)
 
 
 def test_a_taken_name_is_refused_and_keeps_its_model():
@@ -115,3 +115,20 @@ def test_a_default_outside_model_recipe_and_trainer_is_refused(key):
     ):
         register_model("toy_model", ToySettings, {"model.depth": 3, key: 1})(ToyNetwork)
     assert MODELS.find("toy_model") is None
+
+
+def test_a_setting_without_a_type_is_refused():
+    @dataclass
+    class Untyped(ModelSettings):
+        dim = 48
+
+    with pytest.raises(InputError, match=r"Untyped\.dim needs a type"):
+        register_model("toy", Untyped)
+
+
+def test_a_span_network_without_propose_is_refused_as_it_registers():
+    class Mute(SpanNetwork):
+        pass
+
+    with pytest.raises(InputError, match="Mute must implement propose"):
+        register_model("toy")(Mute)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from feature_extraction import timeline
 from feature_extraction.errors import InputError
+from feature_extraction.registry import require_complete
 from nlvl.data.records import Annotation, by_video
 from nlvl.evaluation.localization import predict
 from nlvl.inference.localizer import Localizer
@@ -309,6 +310,7 @@ def register_recipe(network: type[Network]) -> Callable[[RecipeClass], RecipeCla
     """
 
     def register(recipe: RecipeClass) -> RecipeClass:
+        require_complete(recipe)
         _RECIPES[network] = recipe
         return recipe
 
