@@ -9,7 +9,8 @@ from videos import FRAMES, write
 
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
-from feature_extraction.store import SHARD_PATTERN, Store
+from feature_extraction.shards import SHARD_PATTERN
+from feature_extraction.store import Store
 
 
 @pytest.fixture

@@ -8,12 +8,13 @@ import torch
 from towers import save_towers
 from videos import FRAMES
 
-from feature_extraction.encoders import HUB_NAMES, build_encoder, encoder_of, int8
+from feature_extraction.encoders import build_encoder, encoder_of, int8
+from feature_extraction.encoders.builtin import HUB_NAMES
 from feature_extraction.encoders.hub import REVISIONS
 from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.errors import InputError
-from nlvl.text.pretrained import PretrainedText
-from nlvl.training.text import DEFAULT_TRANSFORMER
+from nlvl.text import TextConfig, TextContext
+from nlvl.text.pretrained import DEFAULT_MODEL, PretrainedText
 
 NEWER_COMMIT = "f" * 40
 
@@ -48,11 +49,15 @@ def test_a_default_encoder_stays_at_its_revision(downloaded, towers, other_tower
     assert encoder_of(provenance).provenance == provenance
 
 
+def pooled_text_encoder(source):
+    return PretrainedText(TextContext(TextConfig(model=str(source)), pooled=True))
+
+
 def test_the_default_text_encoder_stays_at_its_revision(downloaded, towers, other_towers):
-    downloaded(DEFAULT_TRANSFORMER, REVISIONS[DEFAULT_TRANSFORMER], towers)
-    downloaded(DEFAULT_TRANSFORMER, NEWER_COMMIT, other_towers)
-    by_name = PretrainedText(DEFAULT_TRANSFORMER, pooled=True).tokens(["red square"])
-    by_folder = PretrainedText(towers, pooled=True).tokens(["red square"])
+    downloaded(DEFAULT_MODEL, REVISIONS[DEFAULT_MODEL], towers)
+    downloaded(DEFAULT_MODEL, NEWER_COMMIT, other_towers)
+    by_name = pooled_text_encoder(DEFAULT_MODEL).tokens(["red square"])
+    by_folder = pooled_text_encoder(towers).tokens(["red square"])
     torch.testing.assert_close(by_name.values, by_folder.values)
 
 
@@ -86,7 +91,7 @@ def test_a_model_without_its_tokenizer_files_is_refused(without_tokenizer):
     with pytest.raises(InputError, match="its tokenizer has no vocabulary"):
         build_encoder(str(without_tokenizer)).embed(["red"])
     with pytest.raises(InputError, match="its tokenizer has no vocabulary"):
-        PretrainedText(without_tokenizer, pooled=True)
+        pooled_text_encoder(without_tokenizer)
 
 
 @pytest.fixture

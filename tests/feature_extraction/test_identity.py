@@ -20,7 +20,8 @@ from feature_extraction.errors import InputError
 from feature_extraction.extraction import extract
 from feature_extraction.features import Features
 from feature_extraction.folders import find_videos, scan_folder
-from feature_extraction.store import SHARD_PATTERN, Provenance, Store, prune, write_shard
+from feature_extraction.shards import SHARD_PATTERN
+from feature_extraction.store import Provenance, Store, prune, write_shard
 
 MOTION = build_encoder("motion")
 

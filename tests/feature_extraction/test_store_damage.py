@@ -15,7 +15,8 @@ from feature_extraction import files
 from feature_extraction.catalog import CATALOG_FILE
 from feature_extraction.errors import DamageError
 from feature_extraction.features import Features
-from feature_extraction.store import SHARD_PATTERN, Store
+from feature_extraction.shards import SHARD_PATTERN
+from feature_extraction.store import Store
 from nlvl import InputError, Localizer
 
 
