@@ -39,7 +39,8 @@ class Result(NamedTuple):
 
 
 def run_nlvl(*arguments):
-    out, err = io.StringIO(), io.StringIO()
+    out = io.StringIO()
+    err = io.StringIO()
     argv = patch.object(sys, "argv", ["nlvl", *map(str, arguments)])
     with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
         main()
@@ -112,17 +113,18 @@ def demo(tmp_path_factory):
 
 @pytest.fixture
 def make_set(tmp_path):
-    """Writes {split: [(video, start, end, query)]} as CSV files, with random features of one row a second."""
+    """Writes {split: [(video, start, end, query)]} as CSV files, with random features of one clip a second."""
 
     def make(splits, rows=None, width=6):
-        root, rng = tmp_path / "set", np.random.default_rng(0)
+        root = tmp_path / "set"
+        rng = np.random.default_rng(0)
         (root / "features").mkdir(parents=True)
         for split, entries in splits.items():
             lines = ["video,start,end,query,video_duration"]
             for video, start, end, query in entries:
-                count = (rows or {}).get(video, 20)
-                np.save(root / "features" / f"{video}.npy", rng.normal(size=(count, width)))
-                lines.append(f"{video},{start},{end},{query},{count}")
+                num_clips = (rows or {}).get(video, 20)
+                np.save(root / "features" / f"{video}.npy", rng.normal(size=(num_clips, width)))
+                lines.append(f"{video},{start},{end},{query},{num_clips}")
             (root / f"{split}.csv").write_text("\n".join(lines))
         return root
 

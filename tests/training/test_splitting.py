@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-ROWS = [(f"v{number}", 2, 9, f"thing {number}") for number in range(12)]
+ANNOTATIONS = [(f"v{number}", 2, 9, f"thing {number}") for number in range(12)]
 
 
 def videos_of(run):
@@ -21,7 +21,7 @@ def copy_features(root, video, *names):
 def leaky(make_set):
     """v0 is in test under another spelling, v1 is in val as a copy, and val's `both` is in test too."""
     splits = {
-        "train": ROWS,
+        "train": ANNOTATIONS,
         "val": [("copy", 2, 9, "a"), ("both", 2, 9, "b")],
         "test": [("v0", 2, 9, "c"), ("both", 2, 9, "d"), ("own", 2, 9, "e")],
     }
@@ -33,7 +33,7 @@ def leaky(make_set):
 
 def test_check_finds_other_spellings_and_copies(nlvl, leaky):
     problems = nlvl("check", leaky, "--json").json["problems"]
-    assert [(one["kind"], one["video"]) for one in problems] == [
+    assert [(problem["kind"], problem["video"]) for problem in problems] == [
         ("shared_video", video) for video in ("copy", "v0.mp4", "both")
     ]
     assert problems[0]["message"].endswith("train.csv:3, as v1")
@@ -55,20 +55,20 @@ def test_splits_that_are_said_to_share_videos_are_kept_and_marked(nlvl, train, l
 
 
 def test_a_set_that_was_split_by_query_stops_with_the_way_on(train, make_set, tmp_path):
-    result = train(make_set({"train": ROWS, "test": ROWS[:6]}), tmp_path / "run", "model=vslbase")
+    result = train(make_set({"train": ANNOTATIONS, "test": ANNOTATIONS[:6]}), tmp_path / "run", "model=vslbase")
     assert result.code == 2
     assert "dataset.splits_share_videos=true" in result.err
 
 
 def test_stand_in_features_do_not_make_videos_one(nlvl, make_set):
-    root = make_set({"train": ROWS[:8], "test": ROWS[8:]})
-    copy_features(root, "v0", *(video for video, *_ in ROWS[1:]))
+    root = make_set({"train": ANNOTATIONS[:8], "test": ANNOTATIONS[8:]})
+    copy_features(root, "v0", *(video for video, *_ in ANNOTATIONS[1:]))
     assert nlvl("check", root, "--json").json["problems"] == []
 
 
 def test_carving_keeps_the_names_of_a_video_together(train, make_set, tmp_path):
-    root = make_set({"train": ROWS + [(f"{video}-copy", *rest) for video, *rest in ROWS]})
-    for video, *_ in ROWS:
+    root = make_set({"train": ANNOTATIONS + [(f"{video}-copy", *rest) for video, *rest in ANNOTATIONS]})
+    for video, *_ in ANNOTATIONS:
         copy_features(root, video, f"{video}-copy")
     train(root, tmp_path / "run", "model=vslbase")
     splits = videos_of(tmp_path / "run")
@@ -77,7 +77,7 @@ def test_carving_keeps_the_names_of_a_video_together(train, make_set, tmp_path):
 
 
 def test_videos_that_an_earlier_run_was_trained_on_do_not_choose_the_weights(nlvl, train, make_set, tmp_path):
-    root = make_set({"train": ROWS, "val": [("x", 2, 9, "a"), ("y", 2, 9, "b")], "test": [("z", 2, 9, "c")]})
+    root = make_set({"train": ANNOTATIONS, "val": [("x", 2, 9, "a"), ("y", 2, 9, "b")], "test": [("z", 2, 9, "c")]})
     (root / "earlier.csv").write_text((root / "train.csv").read_text() + "\nx,2,9,a,20\nz,2,9,c,20")
     (root / "other.csv").write_text("video,start,end,query,video_duration\ny,2,9,b,20")
     options = "dataset.train=earlier.csv", "dataset.val=other.csv", "dataset.test=other.csv"

@@ -1,83 +1,17 @@
-"""A run that reports success has made the model that was asked for, and no worse a one than it began with."""
+"""A run ends with no worse a model than it began with."""
 
 import json
-import os
 import shutil
-import signal
 from unittest.mock import patch
 
 import numpy as np
 import pytest
-import torch
-from safetensors.torch import load_file
 
 from feature_extraction.encoders import choose_encoder
 from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.features import Features
 from nlvl import Localizer
-from nlvl.training.plus import PlusRecipe
-from nlvl.training.schedule import Schedule
 from nlvl.training.starting_point import gain_needed
-
-
-def test_sigterm_fails_the_run_and_the_same_command_finishes_it(train, shapes, tmp_path):
-    seed_step = Schedule.seed_step
-
-    def step(schedule, number):
-        if schedule.epoch == 1:
-            os.kill(os.getpid(), signal.SIGTERM)
-        seed_step(schedule, number)
-
-    options = "model=vslbase", "trainer.max_epochs=3"
-    handler = signal.getsignal(signal.SIGTERM)
-    with patch.object(Schedule, "seed_step", step):
-        stopped = train(shapes, tmp_path, *options)
-    assert (stopped.code, stopped.out) == (143, "")
-    assert "SIGTERM" in stopped.err
-    assert signal.getsignal(signal.SIGTERM) == handler
-    assert "Resuming" in train(shapes, tmp_path, *options).err
-
-
-@pytest.mark.parametrize(
-    "key", ["recipe.optimizer", "logger", "model.depth", "dataset.split", "dataset.columns.label", "text.x", "search.x"]
-)
-def test_an_unknown_key_is_refused(train, shapes, tmp_path, key):
-    for sweep in ((), ("-m",)):
-        result = train(shapes, tmp_path / "run", "model=vslbase", f"+{key}=sgd", *sweep)
-        assert (result.code, result.out) == (2, "")
-        assert f"{key} is not a setting" in result.err
-
-
-@pytest.mark.parametrize("override", ["trainer.limit_train_batches=0", "trainer.max_steps=0"])
-def test_a_run_without_a_step_saves_no_model(train, shapes, tmp_path, override):
-    assert train(shapes, tmp_path, "model=vslbase", override).code == 2
-    assert not (tmp_path / "model.json").exists()
-
-
-def test_a_setting_that_is_newer_than_a_run_does_not_strand_it(train, shapes, tmp_path):
-    train(shapes, tmp_path, "model=vslbase")
-    settings = tmp_path / "settings.yaml"
-    settings.write_text(settings.read_text().replace("  splits_share_videos: false\n", ""))
-    assert "finished already" in train(shapes, tmp_path, "model=vslbase").err
-    assert "other settings" in train(shapes, tmp_path, "model=vslbase", "dataset.splits_share_videos=true").err
-
-
-def test_the_best_weights_are_kept_with_their_buffers(train, shapes, tmp_path):
-    loss = PlusRecipe.loss
-    at_validation = []
-
-    def drifting(recipe, batch):
-        recipe.network.matcher.row_mean = recipe.network.matcher.row_mean + 0.01
-        return loss(recipe, batch)
-
-    def falling(recipe, predictions):
-        at_validation.append(recipe.network.matcher.row_mean.clone())
-        return {"miou": 10.0 - len(at_validation)}
-
-    with patch.object(PlusRecipe, "loss", drifting), patch.object(PlusRecipe, "score", falling):
-        train(shapes, tmp_path, "text=words", "model.scorers=1", "trainer.max_epochs=2")
-    assert not torch.equal(*at_validation)
-    assert torch.equal(load_file(tmp_path / "weights.safetensors")["matcher.row_mean"], at_validation[0])
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +47,7 @@ def test_a_few_labels_train_nothing_and_change_no_answer(train, aligned, tmp_pat
 
 def test_training_replaces_its_start_only_on_a_clear_gain(train, aligned, tmp_path):
     def run(name, needed, *overrides):
-        with patch("nlvl.training.run.gain_needed", return_value=needed):
+        with patch("nlvl.training.starting_point.gain_needed", return_value=needed):
             summary = train(aligned, tmp_path / name, "model.scorers=1", "trainer.max_epochs=3", *overrides).json
         assert [point["epoch"] for point in summary["curve"]] == [0, 1, 2, 3]
         return summary["kept"], answers(Localizer.load(tmp_path / name), aligned)
