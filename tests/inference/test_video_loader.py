@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from towers import save_towers
+from training_runs import ANNOTATIONS
 from videos import DURATION, SENTENCES
 
 from feature_extraction.clips import encode_clips
@@ -17,8 +18,6 @@ from feature_extraction.store import Provenance, provenance_of
 from feature_extraction.video import VideoFile
 from nlvl import Chapterer, InputError, Localizer
 from nlvl.data.statistics import FeatureStatistics
-
-ROWS = [(f"v{number}", 2, 9, f"thing {number}") for number in range(10)]
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +31,26 @@ def motion(film, seconds_per_row=None):
     ).features
 
 
+def describe_as_format_2(run):
+    """Format 2 had no record of the streams' dimensions or statistics, and other names in the input spec."""
+    description = json.loads((run / "model.json").read_text())
+    del description["features"]["stream_dims"], description["features"]["statistics"]
+    spec = description.pop("spec")
+    text = {
+        "kind": spec["text"]["kind"],
+        "width": spec["text"]["dim"],
+        "words": spec["text"]["num_words"],
+        "characters": spec["text"]["num_characters"],
+        "character_width": spec["text"]["character_dim"],
+    }
+    shape = {"feature_width": spec["feature_dim"], "text": text, "grid": spec["grid"]}
+    (run / "model.json").write_text(json.dumps(description | {"format": 2, "shape": shape}))
+
+
 def test_every_way_in_normalizes_each_stream(train, make_set, tmp_path):
-    root = make_set({"train": ROWS})
+    root = make_set({"train": ANNOTATIONS})
     (root / "loud").mkdir()
-    for video, *_ in ROWS:
+    for video, *_ in ANNOTATIONS:
         np.save(root / "loud" / f"{video}.npy", 100 * np.load(root / "features" / f"{video}.npy")[:, :2])
     paths = [root / "features", root / "loud"]
     train(
@@ -52,9 +67,7 @@ def test_every_way_in_normalizes_each_stream(train, make_set, tmp_path):
     with pytest.raises(InputError, match=r"the streams are \[2, 6\] wide"):
         localizer.encode_from(Features(paths[::-1]), "v0", 20)
 
-    described = json.loads((tmp_path / "run" / "model.json").read_text())
-    del described["features"]["stream_dims"], described["features"]["statistics"]
-    (tmp_path / "run" / "model.json").write_text(json.dumps(described | {"format": 2}))
+    describe_as_format_2(tmp_path / "run")
     earlier = Localizer.load(tmp_path / "run")
     np.testing.assert_allclose(earlier.encode_from(Features(paths), "v0", 20).features, trained_on, atol=1e-6)
     with pytest.raises(InputError, match="give them apart"):
@@ -103,9 +116,9 @@ def test_features_at_another_rate_need_a_duration(nlvl, demo, localizer, film, t
 
 
 OTHERS = {
-    "noise": lambda rows, rng: rng.normal(rows.mean(), rows.std(), rows.shape),
-    "shuffled dimensions": lambda rows, rng: rows[:, rng.permutation(rows.shape[1])],
-    "another scale": lambda rows, rng: 10 * rows,
+    "noise": lambda features, rng: rng.normal(features.mean(), features.std(), features.shape),
+    "shuffled dimensions": lambda features, rng: features[:, rng.permutation(features.shape[1])],
+    "another scale": lambda features, rng: 10 * features,
 }
 
 
@@ -141,10 +154,10 @@ def test_other_footage_through_the_same_encoder_passes():
 
 def test_options_that_are_left_out_are_the_stores(nlvl, film, shapes, towers, tmp_path):
     nlvl("extract", film, "--out", tmp_path, "--encoder", towers, "--seconds-per-row", 3)
-    made = provenance_of(tmp_path)
+    provenance = provenance_of(tmp_path)
     for number, options in enumerate((("--precision", "float32"), ("--encoder", towers), ("--frames", 1))):
         assert nlvl("extract", shapes / "videos" / f"val00{number}.mp4", "--out", tmp_path, *options).code == 0
         assert nlvl("locate", tmp_path, "red", *options[: 2 * (number < 2)]).code == 0
-    assert Features(tmp_path).provenance == [made]
+    assert Features(tmp_path).provenance == [provenance]
     for options in (("--encoder", "motion"), ("--seconds-per-row", 2)):
         assert "cannot take others" in nlvl("extract", film, "--out", tmp_path, *options).err
