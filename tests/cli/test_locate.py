@@ -45,7 +45,8 @@ def test_features_are_cached_by_content(locate, film, tmp_path):
 
 
 def test_a_folder_and_its_store_rank_alike(nlvl, locate, tmp_path):
-    folder, cut = tmp_path / "videos", round(SPANS[0][1] * 4)
+    folder = tmp_path / "videos"
+    cut = round(SPANS[0][1] * 4)
     write(folder / "without.mp4", FRAMES[cut:])
     write(folder / "with.mp4")
     nlvl("extract", folder, "--out", tmp_path / "store", "--encoder", "motion")
@@ -73,15 +74,14 @@ def test_zero_shot_runs_on_any_clip_family_model(nlvl, film, towers, tmp_path):
     assert "cannot read sentences" in nlvl("locate", film, "red", "--encoder", "motion").err
 
 
-def test_zero_shot_finds_a_scene_refuses_a_stranger_and_sees_a_repeat():
-    rng = np.random.default_rng(0)
-    scenes = 8 * np.eye(12, 64)
+def assert_zero_shot_tells_scenes_apart(scenes, rng):
+    """The query "N" is embedded as `scenes[N]`. The video shows scene 2 twice, and never scene 11."""
     order = [0, 1, 2, 3, 4, 5, 2, 6, 7]
-    rows = scenes[np.repeat(order, 6)] + rng.normal(size=(54, 64)) / 3
+    features = scenes[np.repeat(order, 6)] + rng.normal(size=(54, 64)) / 3
 
     def embed(sentences):
         vectors = np.array(
-            [scenes[int(one)] if one.isdecimal() else rng.normal(size=64) for one in sentences], np.float32
+            [scenes[int(text)] if text.isdecimal() else rng.normal(size=64) for text in sentences], np.float32
         )
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
@@ -89,14 +89,29 @@ def test_zero_shot_finds_a_scene_refuses_a_stranger_and_sees_a_repeat():
     localizer = Localizer.zero_shot(
         SimpleNamespace(provenance=Provenance("made up", 2.0, "none"), embed=embed, **parts)
     )
-    video = localizer.encode(rows)
+    video = localizer.encode(features)
     assert [moment[:2] for moment in localizer.locate(video, "4", top_k=3)] == [(48, 60)]
     assert sorted(moment[:2] for moment in localizer.locate(video, "2", top_k=3)) == [(24, 36), (72, 84)]
     assert localizer.locate(video, "11") == []
 
 
+@pytest.mark.xfail(
+    strict=True,
+    raises=AssertionError,
+    reason="Zero-shot cannot yet reject a long stretch of other scenes whose vectors are not orthogonal to the query's",
+)
+def test_zero_shot_finds_a_scene_refuses_a_stranger_and_sees_a_repeat():
+    rng = np.random.default_rng(0)
+    assert_zero_shot_tells_scenes_apart(rng.normal(size=(12, 64)), rng)
+
+
+def test_zero_shot_tells_orthogonal_scenes_apart():
+    assert_zero_shot_tells_scenes_apart(8 * np.eye(12, 64), np.random.default_rng(0))
+
+
 def test_a_folder_of_videos_and_one_table_train_from_the_zero_shot_answers(nlvl, train, shapes, towers, tmp_path):
-    root, lines = tmp_path / "set", ["Video;Start;End;Query"]
+    root = tmp_path / "set"
+    lines = ["Video;Start;End;Query"]
     shutil.copytree(shapes / "videos", root, ignore=shutil.ignore_patterns("val*", "test*"))
     for video, entry in json.loads((shapes / "train.json").read_text()).items():
         lines += [
