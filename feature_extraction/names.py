@@ -96,7 +96,7 @@ class NameIndex:
         paths: For each entry, the full paths at which it is known. Every folder in an id must then agree with one.
             Without them, an id may have more leading folders than the entry.
 
-    >>> names = Names(["c.mp4"], by_file=True, paths={"c.mp4": ["/films/day1/c.mp4"]})
+    >>> names = NameIndex(["c.mp4"], by_file=True, paths={"c.mp4": ["/films/day1/c.mp4"]})
     >>> names.matches("C"), names.matches("day1/c.mp4"), names.matches("day2/c.mp4")
     (['c.mp4'], ['c.mp4'], [])
     """

@@ -118,7 +118,7 @@ def remove_markers(cues: Sequence[Cue]) -> list[Cue]:
     Returns:
         The cues that still have text, at their original times.
 
-    >>> [cue.text for cue in hide_markers([Cue(0, 1, "Good. Step"), Cue(1, 2, "two: fold it")])]
+    >>> [cue.text for cue in remove_markers([Cue(0, 1, "Good. Step"), Cue(1, 2, "two: fold it")])]
     ['Good.', 'fold it']
     """
     text, offsets = _join_cues(cues)

@@ -17,6 +17,7 @@ from typing_extensions import override
 
 from nlvl.data.batches import Movable
 from nlvl.data.records import by_video
+from nlvl.training.progress import Progress
 from nlvl.training.recipes import Recipe
 
 MAX_DEFAULT_WORKERS = 4
@@ -120,9 +121,10 @@ class RecipeDataModule(pl.LightningDataModule):
     @override
     def train_dataloader(self) -> DataLoader[NumberedBatch]:
         sampler = EpochSampler(self.batches, self._num_devices, self._rank, shuffle=False)
-        if self.trainer:
-            # On resuming, Lightning starts the workers before it tells the sampler the epoch.
-            sampler.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)  # type: ignore[attr-defined]
+        # On resuming, Lightning starts the workers before it has restored its own count of epochs.
+        progress = getattr(self.trainer.lightning_module, "progress", None) if self.trainer else None
+        if isinstance(progress, Progress):
+            sampler.set_epoch(progress.epochs)
         num_workers = self._default_workers() if self.num_workers is None else self.num_workers
         worker_options: dict[str, Any] = {}
         if num_workers:

@@ -1,9 +1,11 @@
 """A run's settings.yaml: writing it, and telling whether a config is the same run."""
 
+import inspect
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+import pytorch_lightning as pl
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -113,7 +115,9 @@ def _locate(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
 
 def _essential(values: dict[str, Any], defaults: Config) -> dict[str, Any]:
     complete = _complete(values, defaults)
-    complete["trainer"] = defaults.trainer | complete["trainer"]
+    trainer = defaults.trainer | complete["trainer"]
+    arguments = inspect.signature(pl.Trainer).parameters
+    complete["trainer"] = {name: trainer.get(name, argument.default) for name, argument in arguments.items()}
     for key in _INCIDENTAL:
         section, name = _locate(complete, key)
         section.pop(name, None)

@@ -195,6 +195,7 @@ def _new_trainer(options: dict[str, Any], strategy: Strategy | str) -> pl.Traine
 @contextmanager
 def _explained() -> Iterator[None]:
     """Turn Lightning's refusals into messages, and hide its notices that do not apply."""
+    interrupt_handler = signal.getsignal(signal.SIGINT)
     with warnings.catch_warnings():
         quiet_lightning()
         try:
@@ -202,8 +203,9 @@ def _explained() -> Iterator[None]:
         except MisconfigurationException as error:
             raise InputError(f"trainer: {error}") from error
         except SystemExit as stop:
-            # Lightning turns Ctrl-C into an exit with status 1.
+            # Lightning turns Ctrl-C into an exit with status 1, and ignores it from then on.
             if isinstance(stop.__context__, KeyboardInterrupt):
+                signal.signal(signal.SIGINT, interrupt_handler)
                 exit_for(signal.SIGINT)
             raise
         except RuntimeError as error:

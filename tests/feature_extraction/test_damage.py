@@ -6,9 +6,9 @@ import pytest
 from recordings import RATE, numbers_at, record, spoil
 from videos import FRAMES, write
 
+from feature_extraction.containers import open_video
 from feature_extraction.errors import VideoError
 from feature_extraction.video import VideoFile
-from feature_extraction.containers import open_video
 from feature_extraction.writing import browser_media_type, cut
 
 

@@ -77,8 +77,9 @@ def assert_highlighted(video, answer, truths):
     assert answer.highlight[truths.mean(axis=1).astype(int)].min() > 0.5 > answer.highlight.mean()
 
 
+# Not strict: it falls short by about 0.02, which another processor's rounding in training could make up.
 @pytest.mark.xfail(
-    strict=True,
+    strict=False,
     raises=AssertionError,
     reason="The demo's model ranks both occurrences first, but cannot yet place their ends to an IoU over 0.7",
 )

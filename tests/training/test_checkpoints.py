@@ -6,7 +6,9 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from training_runs import FAMILIES, Killed, dying_at, dying_before_saving, weights
+import torch
+from safetensors.torch import load_file
+from training_runs import ANNOTATIONS, FAMILIES, TINY, Killed, dying_at, dying_before_saving, read_columns, weights
 
 from feature_extraction.store import Store, write_shard
 
@@ -56,3 +58,29 @@ def test_a_checkpoint_never_runs_code(train, shapes, tmp_path):
     (tmp_path / "checkpoint.ckpt").write_bytes(pickle.dumps(Trap(), protocol=2))
     assert "not a checkpoint" in train(shapes, tmp_path, "model=vslbase", "trainer.max_epochs=2").err
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_of_format_3_goes_on(train, make_set, tmp_path):
+    """The fixture is this very run after its first epoch, as 0.3.0 wrote it."""
+    root = make_set({"train": ANNOTATIONS})
+    options = *TINY, "text.character_width=2", "trainer.max_epochs=2", "dataset.train_on_all=true"
+    train(root, tmp_path / "whole", *options)
+    with dying_at(0, 0), pytest.raises(Killed):
+        train(root, tmp_path / "earlier", *options)
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "format-3" / "checkpoint.ckpt", tmp_path / "earlier")
+    assert "Resuming" in train(root, tmp_path / "earlier", *options).err
+    resumed, whole = (load_file(tmp_path / run / "weights.safetensors") for run in ("earlier", "whole"))
+    # Adam turns the sign of a gradient that is all rounding error into a step of the full rate, 1e-4.
+    torch.testing.assert_close(resumed, whole, atol=4e-4, rtol=0)
+    losses = [read_columns(tmp_path / run / "logs" / "metrics.csv")["train/loss"] for run in ("earlier", "whole")]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-5)
+
+
+def test_a_checkpoint_of_a_network_whose_code_has_changed_is_named(train, shapes, tmp_path):
+    options = *TINY, "trainer.max_epochs=2"
+    with dying_at(1), pytest.raises(Killed):
+        train(shapes, tmp_path, *options)
+    with patch("nlvl.models.vslnet.sequence_encoders.NUM_CONV_BLOCKS", 3):
+        result = train(shapes, tmp_path, *options)
+    assert result.code == 2
+    assert "checkpoint.ckpt: does not fit VSLNet" in result.err

@@ -1,7 +1,7 @@
 from importlib.resources import files
 
 import pytest
-from training_runs import weights
+from training_runs import TINY, weights
 
 from nlvl.training.launch import compose
 
@@ -27,3 +27,7 @@ def test_each_experiment_is_what_its_name_says(name):
         assert [config.dataset.name, config.model.name] == [first, *rest]
     assert config.model.highlight == (config.model.name == "vslnet")
     assert (config.text.kind, config.text.character_width) == ("glove", 100 if first == "activitynet" else 50)
+
+
+def test_the_sweep_flag_may_stand_between_overrides(train, shapes, tmp_path):
+    assert len(train(shapes, tmp_path, *TINY, "-m", "seed=1,2").json) == 2

@@ -1,6 +1,6 @@
 import pytest
 import pytorch_lightning as pl
-from training_runs import weights
+from training_runs import ANNOTATIONS, TINY, weights
 
 from nlvl import InputError
 from nlvl.models.vslnet import VSLNetSettings
@@ -42,3 +42,10 @@ def test_a_script_with_its_own_trainer_gets_the_command_lines_weights(nlvl, trai
     assert script["miou"] == command["miou"]
     with pytest.raises(InputError, match="already holds a model"):
         save_run(recipe, tmp_path / "command")
+
+
+def test_only_a_model_that_is_no_better_than_the_floor_gets_a_warning(train, make_set, shapes, tmp_path):
+    # Every moment of this set is the same span, which the floor finds to within its grid.
+    assert "one constant span gets 9" in train(make_set({"train": ANNOTATIONS}), tmp_path / "flat", *TINY).err
+    learned = train(shapes, tmp_path / "learned", "text=words", "model.scorers=1", "trainer.max_epochs=5")
+    assert "constant span" not in learned.err
