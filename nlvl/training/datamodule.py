@@ -108,6 +108,7 @@ class RecipeDataModule(pl.LightningDataModule):
 
     @override
     def setup(self, stage: str) -> None:
+        # A spawned process arrives with an empty cache.
         self.recipe.fill_cache()
 
     @property

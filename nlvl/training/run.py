@@ -61,6 +61,7 @@ def prepare(config: Config, device: torch.device | str = "cpu") -> Recipe[Any]:
     starts_as_zero_shot = isinstance(model.network, VSLNetPlus) and model.spec.text.is_tower and not config.model.blind
     if starts_as_zero_shot and not config.dataset.train_on_all:
         recipe.starting_model = earlier or as_zero_shot(model)
+    recipe.fill_cache()
     return recipe
 
 

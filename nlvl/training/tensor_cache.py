@@ -20,6 +20,10 @@ class TensorCache:
 
     def __init__(self, budget_bytes: float) -> None:
         self.budget_bytes = budget_bytes
+        self.clear()
+
+    def clear(self) -> None:
+        """Let go of every tensor."""
         self.is_full = False
         self._used_bytes = 0
         self._tensors: dict[Hashable, Tensor] = {}

@@ -121,8 +121,12 @@ def fit(config: Config, recipe: Recipe[Any], placement: Placement) -> Progress:
         stack.enter_context(_explained())
         stack.callback(_finish_wandb, options["logger"])
         strategy: Strategy | str = "auto"
-        if placement.num_devices > 1:
-            strategy = DDPStrategy(**DDP_OPTIONS) if placement.is_launched else stack.enter_context(local_ddp())
+        if placement.num_devices > 1 and placement.is_launched:
+            strategy = DDPStrategy(**DDP_OPTIONS)
+        elif placement.num_devices > 1:
+            strategy = stack.enter_context(local_ddp())
+            # This process only waits, while each of the others holds the features for itself.
+            recipe.cache.clear()
         trainer = _new_trainer(options, strategy)
         trainer.fit(module.cpu(), datamodule, ckpt_path=checkpoint if is_resuming else None, weights_only=True)
     if not module.progress.losses:
