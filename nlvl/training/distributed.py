@@ -1,10 +1,13 @@
 """One run on several devices. Lightning starts a process for each, and they train under DDP."""
 
+import logging
+import multiprocessing
 import os
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +15,10 @@ from typing import Any
 
 from pytorch_lightning.strategies import DDPStrategy
 from torch import distributed
-from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
+from torch.multiprocessing import ProcessExitedException
 from typing_extensions import override
 
 from feature_extraction.errors import InputError
-from feature_extraction.files import read_text, write_text
 from nlvl.training.callbacks import stopping_on_sigterm
 from nlvl.training.environment import environment_variables
 from nlvl.training.quiet import quiet_lightning
@@ -59,13 +61,14 @@ class LocalDDP(DDPStrategy):
     def __init__(self, folder: Path) -> None:
         super().__init__(start_method="spawn", **DDP_OPTIONS)
         self._meeting_file = folder / "meeting"
-        self.error_file = folder / "error"
 
     @override
     def setup_distributed(self) -> None:
         quiet_lightning()
-        # The command's standard output is for its result, which the parent process prints.
+        # The parent process prints the command's result, and says why it stopped.
         sys.stdout = sys.stderr
+        logging.getLogger("nlvl").setLevel(logging.CRITICAL)
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
         for _, interface in socket.if_nameindex():
             if interface in LOOPBACK_NAMES:
                 os.environ["GLOO_SOCKET_IFNAME"] = interface
@@ -75,12 +78,12 @@ class LocalDDP(DDPStrategy):
         distributed.init_process_group(backend, meeting, rank=self.global_rank, world_size=self.world_size)
         super().setup_distributed()
 
-    @override
-    def on_exception(self, exception: BaseException) -> None:
-        # The parent process gets only a traceback's text, so a message that is meant for the user is left for it here.
-        if isinstance(exception, InputError | OSError):
-            write_text(self.error_file, str(exception))
-        super().on_exception(exception)
+
+def _exit_with_parent() -> None:
+    """Wait for the parent to die. torch would send SIGINT then, which a job that runs in the background ignores."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 @contextmanager
@@ -91,17 +94,12 @@ def local_ddp() -> Iterator[LocalDDP]:
         The strategy.
 
     Raises:
-        InputError: If a process met one, or was killed.
-        ProcessRaisedException: With the traceback of any other error in a process.
+        InputError: If a process was killed.
     """
     with tempfile.TemporaryDirectory() as folder, stopping_on_sigterm(), environment_variables(QUIET_TORCH):
         strategy = LocalDDP(Path(folder))
         try:
             yield strategy
-        except ProcessRaisedException as error:
-            if strategy.error_file.exists():
-                raise InputError(read_text(strategy.error_file)) from error
-            raise
         except ProcessExitedException as error:
             raise InputError(f"training {error}. The same command goes on from the last whole epoch") from error
         finally:

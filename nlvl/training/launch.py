@@ -77,7 +77,7 @@ def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
         arguments: Hydra's overrides and options.
 
     Returns:
-        The summary of each run.
+        The summary of each run. Under srun or torchrun, only the first process has one.
 
     Raises:
         InputError: If an argument, a setting or the data cannot be used.
@@ -85,7 +85,8 @@ def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
     register_schemas()
     # Hydra takes no option between two overrides, which is where -m is often typed.
     flags_first = sorted(arguments, key=lambda argument: argument not in MULTIRUN_FLAGS)
-    return run_jobs("config", _with_earlier_model(flags_first), _train_job)
+    summaries = run_jobs("config", _with_earlier_model(flags_first), _train_job)
+    return [summary for summary in summaries if summary]
 
 
 def _train_job(values: DictConfig) -> dict[str, Any]:

@@ -27,5 +27,6 @@ def quiet_lightning() -> None:
     """Filter the notices from now on. Call it within `warnings.catch_warnings` to undo that afterwards."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
     for notice in _NOTICES:
         warnings.filterwarnings("ignore", notice)

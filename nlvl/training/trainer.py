@@ -1,6 +1,7 @@
 """Building Lightning's `Trainer` from a config, and running it."""
 
 import logging
+import re
 import signal
 import sys
 import warnings
@@ -15,6 +16,7 @@ from pytorch_lightning.callbacks import EarlyStopping, ProgressBar
 from pytorch_lightning.loggers import Logger, WandbLogger
 from pytorch_lightning.strategies import DDPStrategy, Strategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch.multiprocessing import ProcessRaisedException
 
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.errors import InputError
@@ -36,6 +38,8 @@ log = logging.getLogger(__name__)
 VALIDATIONS_PER_RUN = 10
 # Arguments of the Trainer that hold objects, which may write files as soon as they are made.
 _OBJECT_OPTIONS = ("logger", "callbacks", "plugins", "profiler")
+# An error in a spawned process or a DataLoader's worker arrives as a traceback's text, which ends in its message.
+_REMOTE_MESSAGE = re.compile(r".*\n(feature_extraction\.errors\.\w+|OSError): (?P<message>.*)", re.DOTALL)
 
 
 class Placement(NamedTuple):
@@ -206,6 +210,10 @@ def _explained() -> Iterator[None]:
             yield
         except MisconfigurationException as error:
             raise InputError(f"trainer: {error}") from error
+        except (InputError, ProcessRaisedException) as error:
+            if remote := _REMOTE_MESSAGE.match(str(error)):
+                raise InputError(remote["message"].strip()) from None
+            raise
         except SystemExit as stop:
             # Lightning turns Ctrl-C into an exit with status 1, and ignores it from then on.
             if isinstance(stop.__context__, KeyboardInterrupt):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from safetensors.torch import load_file
-from training_runs import read_columns
+from training_runs import ANNOTATIONS, TINY, read_columns
 
 # SGD's step is proportional to the gradient, so without clipping any fault in the average shows in the weights.
 OPTIONS = (
@@ -39,3 +39,11 @@ def test_two_devices_share_gradients_and_score_each_query_once(nlvl, train, make
     torch.testing.assert_close(shared, accumulated, rtol=0, atol=1e-6)
     shared, accumulated = (read_columns(tmp_path / run / "logs" / "metrics.csv") for run in ("two", "one"))
     assert shared["train/loss"] == pytest.approx(accumulated["train/loss"], rel=1e-5)
+
+
+def test_a_fault_in_a_devices_process_is_one_message(train, make_set, tmp_path):
+    options = *TINY, "recipe.batch_size=2", "recipe.lr=1e30", "trainer.accelerator=cpu", "trainer.devices=2"
+    result = train(make_set({"train": ANNOTATIONS}), tmp_path / "run", *options)
+    assert result.code == 2
+    assert result.err.splitlines()[-1].startswith("error: the loss stopped being finite in epoch 1")
+    assert "Traceback" not in result.err
