@@ -1,4 +1,4 @@
-"""Writes random features of a real shape for annotation files, to time a benchmark whose features are not at hand."""
+"""Writes random features of a real shape for annotation files, to time a benchmark without its real features."""
 
 import argparse
 from pathlib import Path

@@ -84,7 +84,9 @@ def _read_matrix(read: Callable[[], np.ndarray], where: str) -> np.ndarray:
     if array.size == 0:
         return np.empty((0, 0), np.float32)
     if not _is_numeric_matrix(array):
-        raise VideoError(f"{where}: expected numbers shaped (rows, width), found {array.dtype} shaped {array.shape}")
+        raise VideoError(
+            f"{where}: expected numbers shaped (clips, dimensions), found {array.dtype} shaped {array.shape}"
+        )
     with np.errstate(over="ignore", invalid="ignore"):
         return np.ascontiguousarray(array.reshape(len(array), -1), dtype=np.float32)
 

@@ -1,5 +1,5 @@
 # @package _global_
-# val_1 and val_2 share their videos, so validation is carved from the training videos.
+# val_1 and val_2 share their videos, so validation is held out from the training videos.
 # The test split is val_1; `nlvl evaluate --split val_2` scores the other.
 dataset:
   name: activitynet

@@ -1,4 +1,4 @@
-# There is no validation file, so that split is carved from the training videos.
+# There is no validation file, so that split is held out from the training videos.
 name: charades
 train: charades_sta_train.txt
 test: charades_sta_test.txt

@@ -1,2 +1,2 @@
-# The files under dataset.root whose names end in train, val and test. Missing splits are carved from train.
+# The files under dataset.root whose names end in train, val and test. Missing splits are held out from train.
 name: custom

@@ -51,7 +51,9 @@ def parse_budget(amount: BudgetAmount) -> float:
     is_fraction = 0 < number <= 1
     is_num_clips = number > 1 and number.is_integer() and not is_percentage
     if not (is_fraction or is_num_clips) or _DECIMALS_OR_THOUSANDS.fullmatch(str(amount)):
-        raise InputError(f"the budget is {amount!r}; give a share of the clips such as 0.1 or 10%, or a whole number")
+        raise InputError(
+            f"the budget is {amount!r}; give a fraction of the clips such as 0.1 or 10%, or a whole number"
+        )
     return number
 
 

@@ -125,7 +125,7 @@ class FeatureRecord:
         elif num_streams > 1 and len(parts) == num_streams:
             are_dims_known = all(dims) and all(self.stream_dims)
             if are_dims_known and dims != self.stream_dims:
-                raise InputError(f"{where}: the streams are {dims} wide, but the model takes {self.stream_dims}")
+                raise InputError(f"{where}: the streams have {dims} dimensions, but the model takes {self.stream_dims}")
         return join_streams(parts, self.normalize)
 
     def _split_streams(self, features: np.ndarray, where: str) -> list[np.ndarray]:

@@ -393,7 +393,7 @@ class _VideoInspector:
             if dim == self.inspection.dim:
                 self.inspection.num_clips[video] = num_clips
             else:
-                message = f"the features of {video} in {self.features} are {dim} wide, not {self.inspection.dim}"
+                message = f"the features of {video} in {self.features} have {dim} dimensions, not {self.inspection.dim}"
                 self._report(video, "wrong_width", message)
 
     def _check_num_clips(self) -> None:

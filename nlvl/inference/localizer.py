@@ -232,7 +232,7 @@ class Localizer:
         if policy is None and budget is None:
             return predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
         if budget is None:
-            raise InputError(f"the policy {policy} needs a budget: a share of the clips such as 0.1, or a number")
+            raise InputError(f"the policy {policy} needs a budget: a fraction of the clips such as 0.1, or a number")
         parse_budget(budget)
         choose_policy(policy, self.model.policies)
         return self._search_each(checked_jobs, predictor, policy, budget)

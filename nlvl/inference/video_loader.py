@@ -191,7 +191,9 @@ class VideoLoader:
 
     def _require_dim(self, features: np.ndarray, where: str) -> None:
         if self.dim not in (None, features.shape[1]):
-            raise VideoError(f"{where}: the features are {features.shape[1]} wide, but the model takes {self.dim}")
+            raise VideoError(
+                f"{where}: the features have {features.shape[1]} dimensions, but the model takes {self.dim}"
+            )
 
     def _require_suitable(self, source: ClipSource) -> None:
         where = "a video that another model encoded"

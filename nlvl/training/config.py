@@ -61,7 +61,8 @@ class Config:
 
     Attributes:
         dataset: The data.
-        model: The settings of a registered model, by default `vslnet_plus`.
+        model: The settings of a registered model, by default `vslnet_plus`. Given ones are taken as they are,
+            without the `model.*` defaults that it was registered with.
         recipe: The settings of that model's recipe.
         text: The query encoder.
         search: Training for budgets.
@@ -92,8 +93,6 @@ class Config:
     def __post_init__(self) -> None:
         self.model = _named(self.model or VSLNetPlusSettings())
         registered = MODELS.get(self.model.name)
-        if not isinstance(self.model, registered.settings):
-            raise InputError(f"model.name is {self.model.name}, but the settings are another model's; use model=NAME")
         self.recipe = self.recipe or default_recipe_config(registered)
         for name in DEFAULT_CHOICES:
             if getattr(self, name) is None:
@@ -121,11 +120,15 @@ class Config:
 
 
 def _named(settings: ModelSettings) -> ModelSettings:
-    """Settings that were made in Python, with the name under which their class is registered."""
-    if settings.name:
+    """Settings that were made in Python, with the name under which their own class, and not a parent, is registered."""
+    if settings.name and MODELS.get(settings.name).settings is type(settings):
         return settings
     names = [name for name, registered in MODELS.all().items() if registered.settings is type(settings)]
-    if len(names) != 1:
+    if settings.name and not issubclass(type(settings), MODELS.get(settings.name).settings):
+        raise InputError(f"model.name is {settings.name}, but the settings are another model's; use model=NAME")
+    if not names:
+        raise InputError(f"no model is registered with the settings {type(settings).__name__}")
+    if len(names) > 1:
         raise InputError(f"say which registered model is meant: {type(settings).__name__}(name=...)")
     return replace(settings, name=names[0])
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, get_worker_info
 from typing_extensions import override
 
 from nlvl.data.batches import Movable
@@ -21,6 +21,8 @@ from nlvl.training.progress import Progress
 from nlvl.training.recipes import Recipe
 
 MAX_DEFAULT_WORKERS = 4
+# Forked workers share the features that are in memory. Elsewhere each is sent a copy of the recipe, network and all.
+CAN_FORK = sys.platform == "linux"
 # On Linux, workers hand their batches over through this folder, of which a container may have as little as 64 MB.
 SHARED_MEMORY = Path("/dev/shm")
 SHARED_MEMORY_NEEDED = 2**30
@@ -88,6 +90,13 @@ class EpochSampler(DistributedSampler[Any]):
         return ((self.epoch, number) for number in range(self.rank, self.total_size, self.num_replicas))
 
 
+def _stop_caching(worker_id: int) -> None:
+    """Keep a worker from filling a cache of its own, beside the main process's."""
+    worker = get_worker_info()
+    assert worker and isinstance(worker.dataset, EpochBatches)
+    worker.dataset.recipe.cache.budget_bytes = 0
+
+
 class RecipeDataModule(pl.LightningDataModule):
     """Feeds a recipe's batches to a `Trainer`.
 
@@ -129,9 +138,11 @@ class RecipeDataModule(pl.LightningDataModule):
         num_workers = self._default_workers() if self.num_workers is None else self.num_workers
         worker_options: dict[str, Any] = {}
         if num_workers:
-            # Forked workers share the features that are in memory, and start at once.
-            start_method = "fork" if sys.platform == "linux" else "spawn"
-            worker_options = {"persistent_workers": True, "multiprocessing_context": start_method}
+            worker_options = {
+                "persistent_workers": True,
+                "multiprocessing_context": "fork" if CAN_FORK else "spawn",
+                "worker_init_fn": _stop_caching,
+            }
         return DataLoader(
             self.batches,
             batch_size=None,
@@ -142,11 +153,12 @@ class RecipeDataModule(pl.LightningDataModule):
         )
 
     def _default_workers(self) -> int:
-        """None where the features are in memory, since a batch then takes less time to build than to send."""
-        lacks_shared_memory = SHARED_MEMORY.is_dir() and shutil.disk_usage(SHARED_MEMORY).free < SHARED_MEMORY_NEEDED
-        if not self.recipe.cache.is_full or lacks_shared_memory:
+        """Count the workers. Where the features are in memory, a batch takes less time to build than to send."""
+        if not (self.recipe.cache.is_full and CAN_FORK):
             return 0
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        if not SHARED_MEMORY.is_dir() or shutil.disk_usage(SHARED_MEMORY).free < SHARED_MEMORY_NEEDED:
+            return 0
+        cores = len(os.sched_getaffinity(0))
         devices_here = self.trainer.num_devices if self.trainer else 1
         return min(MAX_DEFAULT_WORKERS, math.ceil(cores / devices_here) - 1)
 

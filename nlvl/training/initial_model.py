@@ -111,8 +111,8 @@ def _require_same_features(earlier: Model[Network], config: Config, data: Traini
     record.require_same_provenance(data.features.provenance, str(data.features))
     if data.feature_dim != earlier.spec.feature_dim or config.dataset.normalize != record.normalize:
         raise InputError(
-            f"{config.init_from} was trained on features {earlier.spec.feature_dim} wide with dataset.normalize="
-            f"{record.normalize}; these are {data.feature_dim} wide with {config.dataset.normalize}"
+            f"{config.init_from} was trained on {earlier.spec.feature_dim} dimensions with dataset.normalize="
+            f"{record.normalize}; these have {data.feature_dim} with {config.dataset.normalize}"
         )
     if record.statistics and not record.has_same_provenance(data.features.provenance):
         sample = np.concatenate([data.features.read(video) for video in sample_videos(data.train)])

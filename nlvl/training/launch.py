@@ -11,6 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from feature_extraction.errors import InputError
 from feature_extraction.files import read_text
 from nlvl.inference.model_folder import read_description
 from nlvl.training.config import Config
@@ -39,6 +40,7 @@ def compose(overrides: Sequence[str] = (), root: Path | None = None, run_dir: Pa
     Raises:
         InputError: If an override cannot be read, or a value is refused.
     """
+    _refuse_removed_groups(overrides)
     register_schemas()
     placeholder = ["dataset.root=."] if root else []
     with explaining_hydra_errors(), hydra.initialize_config_module("nlvl.conf", version_base=HYDRA_VERSION):
@@ -82,11 +84,19 @@ def launch(arguments: Sequence[str]) -> list[dict[str, Any]]:
     Raises:
         InputError: If an argument, a setting or the data cannot be used.
     """
+    _refuse_removed_groups(arguments)
     register_schemas()
     # Hydra takes no option between two overrides, which is where -m is often typed.
     flags_first = sorted(arguments, key=lambda argument: argument not in MULTIRUN_FLAGS)
     summaries = run_jobs("config", _with_earlier_model(flags_first), _train_job)
     return [summary for summary in summaries if summary]
+
+
+def _refuse_removed_groups(arguments: Sequence[str]) -> None:
+    """A section that is left out takes its default, so removing one would have no effect."""
+    for group, instead in (("scheduler", "constant"), ("logger", "none"), ("optimizer", "NAME")):
+        if f"~{group}" in arguments:
+            raise InputError(f"~{group} would leave the default in place; write {group}={instead}")
 
 
 def _train_job(values: DictConfig) -> dict[str, Any]:

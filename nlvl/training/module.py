@@ -21,7 +21,7 @@ from nlvl.training.distributed import gather
 from nlvl.training.optimization import OptimizerFactory, SchedulerFactory, build_optimizer, build_scheduler
 from nlvl.training.progress import Progress
 from nlvl.training.recipes import Recipe
-from nlvl.training.sections import default_section, instantiate
+from nlvl.training.sections import default_section, escape, instantiate
 
 
 class TrainingModule(pl.LightningModule):
@@ -33,8 +33,8 @@ class TrainingModule(pl.LightningModule):
 
     Args:
         recipe: A prepared recipe.
-        optimizer: Makes the optimizer from parameter groups. By default AdamW, with the recipe's settings.
-        scheduler: Makes the scheduler from the optimizer. By default a linear decay, with the recipe's warmup.
+        optimizer: Makes the optimizer from parameter groups. By default the config's, which is AdamW.
+        scheduler: Makes the scheduler from the optimizer. By default the config's, which is a linear decay.
         keep_best: End with the weights that did best in validation, and not the last.
 
     Attributes:
@@ -61,7 +61,8 @@ class TrainingModule(pl.LightningModule):
         self._timer_start = 0.0
 
     def _default_factory(self, section: str) -> Any:
-        values = {"recipe": asdict(self.recipe.config), section: default_section(section)}
+        values = {section: default_section(section)} | self.recipe.run_config
+        values["recipe"] = escape(asdict(self.recipe.config))
         return instantiate(values, section, partial=True)
 
     def _trainable(self) -> list[nn.Parameter]:

@@ -63,7 +63,8 @@ def build_scheduler(factory: SchedulerFactory, optimizer: Optimizer, total_steps
     Raises:
         InputError: If the factory refuses its arguments, or makes a scheduler that needs a metric.
     """
-    if "total_steps" in inspect.signature(factory).parameters:
+    is_given = isinstance(factory, partial) and "total_steps" in factory.keywords
+    if "total_steps" in inspect.signature(factory).parameters and not is_given:
         factory = partial(factory, total_steps=total_steps)
     try:
         scheduler = factory(optimizer)

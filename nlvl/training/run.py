@@ -39,7 +39,8 @@ def prepare(config: Config, device: torch.device | str = "cpu") -> Recipe[Any]:
     """Do all that comes before the first step: load the data, make the model, and prepare its recipe.
 
     Args:
-        config: Its `dataset`, `model`, `recipe`, `text`, `search`, `seed` and `init_from` are read.
+        config: Its `dataset`, `model`, `recipe`, `text`, `search`, `seed` and `init_from` are read. Its `optimizer`
+            and `scheduler` become a `TrainingModule`'s defaults.
         device: Where the model is made.
 
     Returns:
@@ -57,6 +58,7 @@ def prepare(config: Config, device: torch.device | str = "cpu") -> Recipe[Any]:
         model.text.preload(data.queries)
     cache = TensorCache(config.dataset.memory_gb * BYTES_PER_GB)
     recipe = recipe_for(type(model.network))(config.recipe, model, data, cache)
+    recipe.run_config = config.to_hydra()
     recipe.prepare(fine_tuning=earlier is not None)
     starts_as_zero_shot = isinstance(model.network, VSLNetPlus) and model.spec.text.is_tower and not config.model.blind
     if starts_as_zero_shot and not config.dataset.train_on_all:

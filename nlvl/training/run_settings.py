@@ -14,11 +14,12 @@ from feature_extraction.encoders.protocol import ENCODERS
 from feature_extraction.files import read_text, write_text
 from nlvl.models.base import MODELS
 from nlvl.training.config import Config, default_settings
-from nlvl.training.sections import as_written, escape
+from nlvl.training.sections import as_written, default_section, escape, resolve
 
 SETTINGS_FILE = "settings.yaml"
 HEADING = "# Repeat this run with: nlvl train --config-dir THIS_FOLDER --config-name settings\n"
 
+_TRAINER_ARGUMENTS = inspect.signature(pl.Trainer).parameters
 # Settings that may be a path, and are saved as an absolute one if they are.
 _PATHS = (
     "dataset.root",
@@ -95,6 +96,9 @@ def is_same_run(folder: Path, config: Config) -> bool:
 def _portable(config: Config) -> dict[str, Any]:
     values = config.to_hydra()
     del values["run_dir"]
+    # A key that was removed is spelled out, or it would be taken for one that is newer than the run.
+    for name, ours in default_section("trainer").items():
+        values["trainer"].setdefault(name, None if ours is None else _TRAINER_ARGUMENTS[name].default)
     values["dataset"]["features"] = escape(config.dataset.feature_paths)
     plain = asdict(config)
     for key in _PATHS:
@@ -116,8 +120,9 @@ def _locate(values: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
 def _essential(values: dict[str, Any], defaults: Config) -> dict[str, Any]:
     complete = _complete(values, defaults)
     trainer = defaults.trainer | complete["trainer"]
-    arguments = inspect.signature(pl.Trainer).parameters
-    complete["trainer"] = {name: trainer.get(name, argument.default) for name, argument in arguments.items()}
+    complete["trainer"] = {name: trainer.get(name, argument.default) for name, argument in _TRAINER_ARGUMENTS.items()}
+    context = complete | {"run_dir": ""}
+    complete |= {name: resolve(context, name) for name in ("optimizer", "scheduler")}
     for key in _INCIDENTAL:
         section, name = _locate(complete, key)
         section.pop(name, None)

@@ -14,7 +14,7 @@ from nlvl.models.base import MODELS, RegisteredModel
 from nlvl.search import POLICIES, learned_policies
 from nlvl.text import QUERY_ENCODERS
 from nlvl.training.config import Config, default_recipe_config, default_settings, require_setting, section_defaults
-from nlvl.training.sections import DEFAULT_CHOICES, as_written
+from nlvl.training.sections import DEFAULT_CHOICES, OBJECT_OPTIONS, as_written, pin_outside_values
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +67,16 @@ def typed_config(values: DictConfig) -> Config:
     config = cast(Config, OmegaConf.to_object(values))
     for name in DEFAULT_CHOICES:
         if values[name] is not None:
-            setattr(config, name, as_written(values[name]))
+            setattr(config, name, _to_keep(name, as_written(values[name]), getattr(config, name)))
     return config
+
+
+def _to_keep(name: str, written: dict[str, Any], resolved: dict[str, Any]) -> dict[str, Any]:
+    """A section as it is saved. Loggers and callbacks may read a secret from the environment, so theirs stays there."""
+    if name in OBJECT_OPTIONS:
+        return written
+    objects = {key: value for key, value in written.items() if key in OBJECT_OPTIONS}
+    return pin_outside_values(written, resolved) | objects
 
 
 def _require_known_keys(section: DictConfig, prefix: str) -> None:

@@ -20,6 +20,10 @@ DEFAULT_CHOICES = {
     "logger": "tensorboard",
     "callbacks": "none",
 }
+# The arguments of the Trainer that hold objects.
+OBJECT_OPTIONS = ("logger", "callbacks", "plugins", "profiler")
+# Such as ${oc.env:LR}, as opposed to a reference to another setting.
+_RESOLVER = re.compile(r"\$\{[\w.]+:")
 
 
 def default_section(name: str) -> dict[str, Any]:
@@ -45,6 +49,38 @@ def as_written(section: Any) -> Any:
         Dicts and lists.
     """
     return OmegaConf.to_container(section, resolve=False)
+
+
+def pin_outside_values(written: Any, resolved: Any) -> Any:
+    """Replace each interpolation that reads something outside the config with what it gave, so that a run repeats.
+
+    Args:
+        written: A value or container, from `as_written`.
+        resolved: The same, resolved.
+
+    Returns:
+        A copy of `written`, in which references to other settings remain.
+    """
+    if isinstance(written, dict):
+        return {key: pin_outside_values(item, resolved[key]) for key, item in written.items()}
+    if isinstance(written, list):
+        return [pin_outside_values(*pair) for pair in zip(written, resolved)]
+    if isinstance(written, str) and _RESOLVER.search(written):
+        return escape(resolved)
+    return written
+
+
+def resolve(values: Mapping[str, Any], name: str) -> Any:
+    """Resolve a section without building anything.
+
+    Args:
+        values: The whole config, or as much as the section refers to.
+        name: The section.
+
+    Returns:
+        Its final values, in plain containers.
+    """
+    return OmegaConf.to_container(OmegaConf.create(dict(values))[name], resolve=True)
 
 
 def escape(value: Any) -> Any:

@@ -31,13 +31,11 @@ from nlvl.training.progress import Progress
 from nlvl.training.quiet import quiet_lightning
 from nlvl.training.recipes import Recipe
 from nlvl.training.run_folder import CHECKPOINT_FILE
-from nlvl.training.sections import instantiate
+from nlvl.training.sections import OBJECT_OPTIONS, instantiate, resolve
 
 log = logging.getLogger(__name__)
 
 VALIDATIONS_PER_RUN = 10
-# Arguments of the Trainer that hold objects, which may write files as soon as they are made.
-_OBJECT_OPTIONS = ("logger", "callbacks", "plugins", "profiler")
 # An error in a spawned process or a DataLoader's worker arrives as a traceback's text, which ends in its message.
 _REMOTE_MESSAGE = re.compile(r".*\n(feature_extraction\.errors\.\w+|OSError): (?P<message>.*)", re.DOTALL)
 
@@ -71,7 +69,8 @@ def check_training_options(config: Config) -> Placement:
         InputError: If Lightning or torch refuses a setting.
     """
     values = config.to_hydra()
-    values["trainer"] = {name: value for name, value in config.trainer.items() if name not in _OBJECT_OPTIONS}
+    # Objects such as loggers may write files as soon as they are made, so they wait until the folder is claimed.
+    values["trainer"] = {name: value for name, value in config.trainer.items() if name not in OBJECT_OPTIONS}
     options = instantiate(values, "trainer")
     max_epochs = options.get("max_epochs")
     if max_epochs is not None and (not isinstance(max_epochs, int) or max_epochs < 1):
@@ -108,12 +107,7 @@ def fit(config: Config, recipe: Recipe[Any], placement: Placement) -> Progress:
     """
     # As a Path, the folder is never read as an interpolation, whatever its name.
     values = config.to_hydra() | {"run_dir": config.folder.absolute()}
-    module = TrainingModule(
-        recipe,
-        optimizer=instantiate(values, "optimizer", partial=True),
-        scheduler=instantiate(values, "scheduler", partial=True),
-        keep_best=not config.dataset.train_on_all,
-    )
+    module = TrainingModule(recipe, keep_best=not config.dataset.train_on_all)
     datamodule = RecipeDataModule(recipe, config.seed, config.dataset.workers)
     options = _trainer_options(config, values, recipe)
     checkpoint = config.folder / CHECKPOINT_FILE
@@ -154,8 +148,9 @@ def _trainer_options(config: Config, values: dict[str, Any], recipe: Recipe[Any]
     callbacks = _objects(instantiate(values, "callbacks"), pl.Callback, "callbacks")
     callbacks += _objects(options.get("callbacks"), pl.Callback, "trainer.callbacks")
     _require_monitored(callbacks, recipe)
+    has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     callbacks += [StopOnSigterm(), LogSettings(_logged_settings(config))]
-    if options.get("enable_progress_bar", True) and not any(isinstance(given, ProgressBar) for given in callbacks):
+    if options.get("enable_progress_bar") is not False and not has_bar:
         callbacks.append(StepsBar())
     if options.get("enable_checkpointing", True):
         callbacks.append(ResumeCheckpoint(config.folder))
@@ -184,6 +179,7 @@ def _require_monitored(callbacks: list[pl.Callback], recipe: Recipe[Any]) -> Non
 def _logged_settings(config: Config) -> dict[str, Any]:
     """The settings without the loggers' own, which may hold a key."""
     settings = asdict(config)
+    settings |= {name: resolve(config.to_hydra(), name) for name in ("optimizer", "scheduler")}
     del settings["logger"]
     settings["trainer"].pop("logger", None)
     return settings

@@ -88,7 +88,7 @@ def test_splits_are_found_by_the_last_word_of_their_name(tmp_path):
         find_split(tmp_path, "train")
 
 
-def test_carving_ignores_order():
+def test_holding_out_ignores_order():
     videos = [f"v{number}" for number in range(50)]
     assert hold_out(videos, 0.1) == hold_out(reversed(videos), 0.1)
     assert len(hold_out(videos, 0.1)) == 5

@@ -125,7 +125,7 @@ def test_bad_input_is_refused(trained, tmp_path):
     write_shard(tmp_path, Provenance("other", 1.0), [("v", np.ones((5, FEATURE_DIM)), 5.0)])
     video = localizer.encode(np.ones((5, FEATURE_DIM)), trust=True)
     for call, message in [
-        (lambda: localizer.encode(np.ones((5, 3))), "3 wide, but the model takes 24"),
+        (lambda: localizer.encode(np.ones((5, 3))), "3 dimensions, but the model takes 24"),
         (lambda: localizer.encode(np.full((5, FEATURE_DIM), np.nan)), "not finite"),
         (lambda: localizer.encode(np.ones((5, FEATURE_DIM)), duration=0, trust=True), "need a duration"),
         (lambda: localizer.encode("film.mp4"), "film.mp4: no such file"),

@@ -64,7 +64,7 @@ def test_every_way_in_normalizes_each_stream(train, make_set, tmp_path):
         localizer.encode(Features(paths).read("v0"), 20),
     ):
         np.testing.assert_allclose(video.features, trained_on, atol=1e-6)
-    with pytest.raises(InputError, match=r"the streams are \[2, 6\] wide"):
+    with pytest.raises(InputError, match=r"the streams have \[2, 6\] dimensions"):
         localizer.encode_from(Features(paths[::-1]), "v0", 20)
 
     describe_as_format_2(tmp_path / "run")

@@ -144,3 +144,22 @@ def test_what_leaves_the_weights_alone_may_change(assert_resumes, override):
 )
 def test_what_may_change_the_weights_is_refused(assert_refused, override):
     assert_refused(override)
+
+
+def test_a_value_from_the_environment_is_saved_as_it_was_but_a_loggers_is_not(train, shapes, tmp_path, monkeypatch):
+    options = *TINY, "optimizer.lr='${oc.decode:${oc.env:RATE}}'", "logger=csv", "+logger.csv.prefix='${oc.env:SECRET}'"
+    monkeypatch.setenv("SECRET", "hunter2")
+    monkeypatch.setenv("RATE", "0.01")
+    assert train(shapes, tmp_path, *options).code == 0
+    assert "hunter2" not in (tmp_path / "settings.yaml").read_text()
+    assert "finished already" in train(shapes, tmp_path, *TINY, "optimizer.lr=0.01").err
+    monkeypatch.setenv("RATE", "0.5")
+    assert "other settings" in train(shapes, tmp_path, *options).err
+
+
+def test_values_are_compared_and_not_how_they_were_written(train, shapes, tmp_path):
+    train(shapes, tmp_path, *TINY)
+    assert "finished already" in train(shapes, tmp_path, *TINY, "optimizer.lr=1e-4").err
+    assert "other settings" in train(shapes, tmp_path, *TINY, "~trainer.gradient_clip_val").err
+    assert "write scheduler=constant" in train(shapes, tmp_path, *TINY, "~scheduler").err
+    assert "  lr: 0.0001\n" in (tmp_path / "logs" / "hparams.yaml").read_text().partition("optimizer:")[2]

@@ -66,7 +66,7 @@ def test_stand_in_features_do_not_make_videos_one(nlvl, make_set):
     assert nlvl("check", root, "--json").json["problems"] == []
 
 
-def test_carving_keeps_the_names_of_a_video_together(train, make_set, tmp_path):
+def test_holding_out_keeps_the_names_of_a_video_together(train, make_set, tmp_path):
     root = make_set({"train": ANNOTATIONS + [(f"{video}-copy", *rest) for video, *rest in ANNOTATIONS]})
     for video, *_ in ANNOTATIONS:
         copy_features(root, video, f"{video}-copy")

@@ -4,7 +4,7 @@ import numpy as np
 from training_runs import ANNOTATIONS
 
 
-def test_missing_splits_are_carved_and_bad_annotations_counted(nlvl, train, make_set, tmp_path):
+def test_missing_splits_are_held_out_and_bad_annotations_counted(nlvl, train, make_set, tmp_path):
     root = make_set({"train": [*ANNOTATIONS, ("gone", 1, 2, "x"), ("bad", 9, 2, "x")]})
     (root / "features" / "gone.npy").unlink()
     summary = train(root, tmp_path / "run", "model=vslnet").json
@@ -51,4 +51,4 @@ def test_queries_with_several_moments_train_on_joined_streams(nlvl, train, make_
         np.save(root / "slow" / f"{video}.npy", np.ones((10, 2)))
     assert train(root, tmp_path / "run", *model, f"dataset.features=[{root / 'features'},{root / 'slow'}]").code == 0
     assert nlvl("evaluate", tmp_path / "run", "--json").json["scored"] == 1
-    assert "6 wide, not 8" in nlvl("evaluate", tmp_path / "run", "--features", root / "features").err
+    assert "6 dimensions, not 8" in nlvl("evaluate", tmp_path / "run", "--features", root / "features").err

@@ -124,6 +124,7 @@ class Recipe(ABC, Generic[TrainedNetwork]):
         metric: The validation metric that chooses the weights. Higher is better.
         videos: The training videos.
         starting_model: A model that training has to beat, or else leave in place.
+        run_config: The whole config that it was prepared from, if any, as `Config.to_hydra` gives it.
     """
 
     config_class: ClassVar[type[RecipeConfig]] = RecipeConfig
@@ -135,6 +136,7 @@ class Recipe(ABC, Generic[TrainedNetwork]):
         self.data = data
         self.cache = cache
         self.starting_model: Model[Network] | None = None
+        self.run_config: dict[str, Any] = {}
         self.videos = training_videos(data, model.spec.grid)
         # Kept by video, because a store reads a video's features too in order to verify these.
         self._changes: dict[str, np.ndarray | None] = {}
