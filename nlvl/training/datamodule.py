@@ -1,6 +1,5 @@
 """The LightningDataModule. A batch depends on the seed, the epoch and its own number alone, so resuming is exact."""
 
-import math
 import os
 import shutil
 import sys
@@ -158,9 +157,11 @@ class RecipeDataModule(pl.LightningDataModule):
             return 0
         if not SHARED_MEMORY.is_dir() or shutil.disk_usage(SHARED_MEMORY).free < SHARED_MEMORY_NEEDED:
             return 0
-        cores = len(os.sched_getaffinity(0))
-        devices_here = self.trainer.num_devices if self.trainer else 1
-        return min(MAX_DEFAULT_WORKERS, math.ceil(cores / devices_here) - 1)
+        cores = len(os.sched_getaffinity(0)) // (self.trainer.num_devices if self.trainer else 1)
+        # A worker that has to share a core with torch's own threads slows training by more than it saves.
+        is_on_cpu = self.trainer is None or self.trainer.strategy.root_device.type == "cpu"
+        busy_cores = torch.get_num_threads() if is_on_cpu else 1
+        return max(0, min(MAX_DEFAULT_WORKERS, cores - busy_cores))
 
     @override
     def val_dataloader(self) -> DataLoader[list[str]] | list[Any]:

@@ -4,7 +4,7 @@ from unittest.mock import patch
 import pytest
 from training_runs import FAMILIES, Killed, dying_at, epoch_batches, prepared_recipe, weights
 
-from nlvl.training.datamodule import EpochBatches, EpochSampler
+from nlvl.training.datamodule import CAN_FORK, EpochBatches, EpochSampler, RecipeDataModule
 
 TWO_SHORT_EPOCHS = "trainer.max_epochs=2", "trainer.limit_train_batches=2", "trainer.limit_val_batches=0"
 
@@ -52,3 +52,13 @@ def test_devices_share_out_an_epoch_without_repeats(shapes):
     assert (
         sorted((batch.number, batch.content.spans.tolist()) for batch in dealt if batch.number < len(recipe)) == alone
     )
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="Elsewhere workers are started only if they are asked for")
+@pytest.mark.parametrize(("memory_gb", "cores", "workers"), [(8, 16, 0), (0, 16, 4), (0, 3, 1), (0, 2, 0)])
+def test_workers_take_spare_cores_when_the_features_outgrow_memory(shapes, monkeypatch, memory_gb, cores, workers):
+    recipe = prepared_recipe(shapes, "model=vslbase", f"dataset.memory_gb={memory_gb}")
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(cores))
+    monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    monkeypatch.setattr("nlvl.training.datamodule.SHARED_MEMORY_NEEDED", 0)
+    assert RecipeDataModule(recipe).train_dataloader().num_workers == workers
