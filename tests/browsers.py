@@ -2,12 +2,14 @@ import os
 import shutil
 
 import pytest
-from selenium import webdriver
 
 
 @pytest.fixture(scope="session")
 def browser():
     """Headless Chromium. Where it is missing the test is skipped, except in CI, where it fails."""
+    # Every test session loads this module, and the smoke tests' environment has no selenium.
+    from selenium import webdriver
+
     binary = shutil.which("chromium")
     driver = shutil.which("chromedriver")
     if not (binary and driver):
