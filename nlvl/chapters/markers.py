@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from nlvl.data.subtitles import Cue
+from feature_extraction.transcript import Cue
 
 # The limits on a title that is taken from speech, and how much of the speech is searched for it.
 MAX_TITLE_WORDS = 12

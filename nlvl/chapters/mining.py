@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text, write_text
+from feature_extraction.transcript import Cue
 from nlvl.chapters.formats import Chapter
 from nlvl.chapters.markers import Marker, find_markers, headline, remove_markers
 from nlvl.data.parsing import parse_duration, parse_json
-from nlvl.data.subtitles import Cue, read_subtitles, subtitle_files
+from nlvl.data.subtitles import read_subtitles, subtitle_files
 from nlvl.data.tables import format_csv
 from nlvl.data.times import parse_seconds
 

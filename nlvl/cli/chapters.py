@@ -23,7 +23,7 @@ from nlvl.cli.printing import print_note, print_utf8
 
 if TYPE_CHECKING:
     from feature_extraction.locations import Origin
-    from nlvl.data.subtitles import Cue
+    from feature_extraction.transcript import Cue
 
 # The widest beam search that may be asked for. Time and memory grow with it.
 MAX_BEAM = 64

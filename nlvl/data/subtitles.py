@@ -12,6 +12,7 @@ from typing import NamedTuple
 from feature_extraction.errors import InputError, join_names
 from feature_extraction.files import read_text
 from feature_extraction.names import NameIndex, normalize_id, path_parts, without_suffix
+from feature_extraction.transcript import Cue
 from nlvl.data.telemetry import is_telemetry
 from nlvl.data.times import parse_seconds
 
@@ -50,20 +51,6 @@ _NOT_A_CUE = re.compile(r"\n\s*\n\ufeff?(?:NOTE|STYLE|REGION|WEBVTT)\b")
 # The language in a file's name, as in talk.en.vtt or talk.pt-BR.srt.
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[\w-]+)?$")
 _ENGLISH = re.compile(r"\.eng?[.-]")
-
-
-class Cue(NamedTuple):
-    """Some words of a transcript, and when they are said.
-
-    Attributes:
-        start: In seconds.
-        end: In seconds.
-        text: The words, on one line and without markup.
-    """
-
-    start: float
-    end: float
-    text: str
 
 
 class _Caption(NamedTuple):

@@ -18,13 +18,14 @@ from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.sources import ClipSource
+from feature_extraction.transcript import Cue
 from nlvl.chapters.change_points import change_points
 from nlvl.chapters.formats import Chapter
 from nlvl.chapters.markers import headline, remove_markers
 from nlvl.chapters.peaks import find_peaks
 from nlvl.chapters.sampling import sample_span
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.subtitles import Cue, read_subtitles
+from nlvl.data.subtitles import read_subtitles
 from nlvl.inference.captioning import write_captions
 from nlvl.inference.model import Model
 from nlvl.inference.model_folder import load_model

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from feature_extraction import timeline
+from feature_extraction.transcript import Cue
 from nlvl.chapters.markers import remove_markers
-from nlvl.data.subtitles import Cue
 from nlvl.inference.outputs import Video
 from nlvl.models.layers.query_embeddings import SentenceVector
 from nlvl.models.step_boundaries import STARTS, StepNetwork

@@ -12,6 +12,7 @@ from feature_extraction.features import Features
 from feature_extraction.files import content_key
 from feature_extraction.folders import Scan
 from feature_extraction.store import is_store
+from feature_extraction.transcript import Cue
 from nlvl.data.annotations import read_annotations
 from nlvl.data.data_record import DataRecord
 from nlvl.data.feature_record import FeatureRecord
@@ -21,7 +22,7 @@ from nlvl.data.queries import is_valid_query
 from nlvl.data.records import Annotation, by_video
 from nlvl.data.splits import SPLITS, find_only_annotation_file, find_split
 from nlvl.data.statistics import FeatureStatistics, sample_videos
-from nlvl.data.subtitles import Cue, transcripts_in
+from nlvl.data.subtitles import transcripts_in
 from nlvl.scoring.floor import fit_floor
 from nlvl.training.dataset_config import DatasetConfig
 from nlvl.training.missing_features import extract_missing, require_readable, videos_to_extract_from

@@ -4,8 +4,9 @@ import re
 import pytest
 
 from feature_extraction.errors import InputError
+from feature_extraction.transcript import Cue
 from nlvl.chapters.markers import find_markers, remove_markers
-from nlvl.data.subtitles import Cue, read_subtitles, subtitles_beside, transcripts_in
+from nlvl.data.subtitles import read_subtitles, subtitles_beside, transcripts_in
 
 CUES = [Cue(1.5, 4, "Cut the onion & fry it"), Cue(65, 70.25, "2"), Cue(71, 72, "Serve")]
 SRT = "1\n00:00:01,500 --> 00:00:04,000\nCut the onion\n& fry it\n\n2\n00:01:05,000 --> 00:01:10,250\n2\n\n3\n00:01:11,000 --> 00:01:12,000\nServe\n"  # noqa: E501
