@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from feature_extraction.errors import DamageError
 from feature_extraction.files import atomic_write
 
 log = logging.getLogger(__name__)
@@ -47,12 +48,42 @@ def read_cached(path: Path, names: Sequence[str]) -> list[np.ndarray] | None:
         The arrays in the order of `names`, or None if the file is absent, unreadable or damaged.
     """
     try:
-        with zipfile.ZipFile(path) as archive:
-            return [np.lib.format.read_array(archive.open(f"{name}.npy")) for name in names]
+        return read_arrays(path, names)
     except _UNAVAILABLE_ERRORS:
         return None
-    except _DAMAGE_ERRORS:
+    except DamageError:
         log.warning("%s is damaged; what it held is encoded again", path)
         with suppress(OSError):
             path.unlink()
         return None
+
+
+def read_arrays(path: Path, names: Sequence[str]) -> list[np.ndarray]:
+    """Read arrays and verify their checksums, leaving the file as it is.
+
+    Args:
+        path: A file that `write_cached` wrote.
+        names: The arrays to read.
+
+    Returns:
+        The arrays in the order of `names`.
+
+    Raises:
+        OSError: If the file is absent, or may not be read.
+        DamageError: If it is not as it was written.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return [_read_member(archive, f"{name}.npy") for name in names]
+    except _UNAVAILABLE_ERRORS:
+        raise
+    except _DAMAGE_ERRORS as error:
+        raise DamageError(f"{path} is damaged") from error
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member)
+        # The checksum is compared at the member's end, which a damaged shape may stop short of.
+        member.read()
+    return array

@@ -35,6 +35,7 @@ class Catalog:
     Attributes:
         provenance: How the store's features were made, or None if it has none.
         addresses: Where each video's features are kept, by the video's content key.
+        transcripts: By the key of each video whose words were looked for, the kinds of transcript that it has files of.
         shards: The file names of the shards that have been read.
         unreadable: The file names of the shards that were damaged before any catalog listed their videos.
         faults: Messages about damage that no writer has dealt with yet.
@@ -47,6 +48,7 @@ class Catalog:
         self.folder = folder
         self.provenance: Provenance | None = None
         self.addresses: dict[str, Address] = {}
+        self.transcripts: dict[str, list[str]] = {}
         self.shards: set[str] = set()
         self.unreadable: set[str] = set()
         self.faults: list[str] = []
@@ -129,6 +131,7 @@ class Catalog:
             "shards": sorted(self.shards),
             "unreadable": sorted(self.unreadable),
             "addresses": {key: list(address) for key, address in self.addresses.items()},
+            "transcripts": self.transcripts.copy(),
             "locations": sorted(list(location) for location in self.locations),
         }
         if document == self._saved_document:
@@ -159,6 +162,8 @@ class Catalog:
 
         self.provenance = Provenance(**document["provenance"])
         self.addresses = {key: Address(*fields) for key, fields in document["addresses"].items()}
+        # Formats before 4 have no transcripts.
+        self.transcripts = dict(document.get("transcripts", {}))
         self.shards = set(document["shards"])
         self.unreadable = set(document["unreadable"])
         self.locations = [Location(*fields) for fields in document["locations"]]

@@ -18,6 +18,7 @@ from feature_extraction.folders import Scan
 from feature_extraction.locations import Location, locations_to_keep, stamp_of
 from feature_extraction.shards import Entry, checksum
 from feature_extraction.store import add_entries, is_store, require_same_provenance
+from feature_extraction.transcript_updates import TranscriptOptions, TranscriptUpdater
 from feature_extraction.video import VideoFile
 
 log = logging.getLogger(__name__)
@@ -37,12 +38,14 @@ class ExtractionResult:
         skipped: Those whose content the store had already, under whatever name.
         failed: An error message for each video or subfolder that could not be read.
         gone: Those that were deleted or replaced. They are left out of results, but their features are not erased.
+        transcripts: Those whose words were added, changed or removed.
     """
 
     encoded: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     gone: list[str] = field(default_factory=list)
+    transcripts: list[str] = field(default_factory=list)
 
 
 def parse_shard(shard: str) -> slice:
@@ -68,7 +71,9 @@ def parse_shard(shard: str) -> slice:
     raise InputError(f"the shard is {shard!r}; write it as 3/8, counting from 1")
 
 
-def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> ExtractionResult:
+def extract(
+    scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1", transcripts: TranscriptOptions | None = None
+) -> ExtractionResult:
     """Encode the videos that a store lacks or has damaged, and record where each video was seen.
 
     Each video is safe on disk as soon as it is encoded. One that fails does not stop the others.
@@ -78,12 +83,14 @@ def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extr
         out: The store. It is created if need be.
         encoder: The encoder, which must be the one that made the store's other features.
         shard: The part of the videos to take. "3/8" takes every eighth, from the third.
+        transcripts: How to get the videos' words, once their features are stored. None leaves transcripts as they are.
 
     Returns:
         What became of each video.
 
     Raises:
-        InputError: If `out` is a file or a store of another encoder, or `shard` cannot be parsed.
+        InputError: If `out` is a file or a store of another encoder, `shard` cannot be parsed, or a model cannot be
+            loaded.
     """
     if out.is_file():
         raise InputError(f"{out}: is a file, and a store is a folder")
@@ -95,6 +102,7 @@ def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extr
     extractor = _Extractor(catalog, encoder)
     result = ExtractionResult(failed=dict(scan.unreadable))
     videos = list(scan.files.items())[parse_shard(shard)]
+    stored: dict[str, Location] = {}
     for name, path in tqdm(videos, "Videos", unit="video", delay=PROGRESS_DELAY, disable=None):
         try:
             location = extractor.note_location(name, path, scan.roots[path])
@@ -103,11 +111,25 @@ def extract(scan: Scan, out: Path, encoder: Encoder, shard: str = "1/1") -> Extr
             else:
                 extractor.encode_and_store(location)
                 result.encoded.append(name)
+            stored[name] = location
         except VideoError as error:
             result.failed[name] = str(error)
     if is_store(out):
         result.gone = extractor.update_catalog(scan.folders)
+    if transcripts is not None and stored:
+        _update_transcripts(TranscriptUpdater(out, transcripts), stored, result)
     return result
+
+
+def _update_transcripts(updater: TranscriptUpdater, videos: dict[str, Location], result: ExtractionResult) -> None:
+    """Update the transcripts of some stored videos, given by name, and add what became of them to `result`."""
+    for name, location in tqdm(videos.items(), "Transcripts", unit="video", delay=PROGRESS_DELAY, disable=None):
+        try:
+            if updater.update(location.key, Path(location.file)):
+                result.transcripts.append(name)
+        except VideoError as error:
+            result.failed[name] = str(error)
+    updater.finish()
 
 
 class _Extractor:

@@ -16,6 +16,7 @@ from feature_extraction.provenance import Provenance
 from feature_extraction.released import ARRAY_SUFFIXES, HDF5_SUFFIXES, ArrayFolder, HDF5File, is_array_file, read_array
 from feature_extraction.store import Store, is_store
 from feature_extraction.stream import Stream
+from feature_extraction.transcript import Transcript
 
 # The smallest norm that is divided by, so that a clip of zeros stays zeros.
 MIN_NORM = 1e-12
@@ -261,6 +262,27 @@ class Features:
             if isinstance(stream, Store):
                 return stream.changes(name)
         return None
+
+    def transcript(self, video: str) -> Transcript | None:
+        """Read what is said in a video.
+
+        Args:
+            video: An id, as an annotation gives it.
+
+        Returns:
+            The first stored transcript that has words, or else one with no cues. None if no stream is a store that
+            has looked for the video's words.
+
+        Raises:
+            DamageError: If the transcript is missing or damaged.
+        """
+        wordless = None
+        for stream, name in self._resolve(video):
+            transcript = stream.transcript(name) if isinstance(stream, Store) else None
+            if transcript is not None and transcript.cues:
+                return transcript
+            wordless = wordless or transcript
+        return wordless
 
     def origin(self, video: str) -> Origin | None:
         """Look up the video files that a video's features were made from.

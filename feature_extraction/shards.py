@@ -23,7 +23,7 @@ from feature_extraction.locations import Location, top_folder
 from feature_extraction.provenance import Provenance
 
 # The version of the store format that is written. Earlier ones are read too.
-FORMAT = 3
+FORMAT = 4
 # The glob pattern of a store's shards.
 SHARD_PATTERN = "shard-*.nlvl.h5"
 # Up to this format, text was kept in HDF5's global heaps.

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 
 from feature_extraction.containers import open_video, read_packets
+from feature_extraction.errors import VideoError
 from feature_extraction.video import VideoFile
 
 # All sound is converted to stereo at this many samples per second.
@@ -25,6 +27,21 @@ PACKETS_PAST_END = 8
 _TimedBlocks = Iterator[tuple[float, np.ndarray]]
 
 
+def has_sound(file: Path) -> bool:
+    """Tell, from its header alone, whether a video has a sound track. The track may yet be silent.
+
+    Args:
+        file: The video file.
+
+    Returns:
+        True if FFmpeg has a decoder for one of its sound streams. False too if the file cannot be opened.
+    """
+    try:
+        return _first_sound_track(file) is not None
+    except VideoError:
+        return False
+
+
 def find_sound_track(video: VideoFile) -> int | None:
     """Find the first sound stream that FFmpeg has a decoder for.
 
@@ -34,7 +51,11 @@ def find_sound_track(video: VideoFile) -> int | None:
     Returns:
         The stream's index in the container, or None if there is no such stream.
     """
-    with open_video(video.path) as (container, _):
+    return _first_sound_track(video.path)
+
+
+def _first_sound_track(path: Path) -> int | None:
+    with open_video(path) as (container, _):
         for track in container.streams.audio:
             if track.codec_context is not None:
                 return track.index

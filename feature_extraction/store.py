@@ -18,6 +18,8 @@ from feature_extraction.locations import Location, Origin, distinct_names, full_
 from feature_extraction.provenance import Provenance
 from feature_extraction.shards import Entry, new_shard_name, read_provenance, shard_bytes, shard_names
 from feature_extraction.stream import Stream
+from feature_extraction.transcript import Transcript
+from feature_extraction.transcript_files import KINDS, NO_WORDS, SPOKEN, erase_all_but, read_stored
 
 __all__ = [
     "Provenance",
@@ -81,6 +83,35 @@ class Store(Stream):
         """
         _, changes = self._read_arrays(name)
         return changes
+
+    def transcript(self, name: str) -> Transcript | None:
+        """Read what is said in a video: from subtitles beside it, or else inside it, or else from its sound.
+
+        Args:
+            name: One of `names()`, exactly.
+
+        Returns:
+            None if the store has never looked for the video's words. If it found none, the transcript has no cues,
+            and its `source` is the speech model that listened, or "" if none did.
+
+        Raises:
+            DamageError: If the transcript is missing or damaged.
+        """
+        key = self.key(name)
+        listed_kinds = self.catalog.transcripts.get(key)
+        wordless = None if listed_kinds is None else NO_WORDS
+        for kind in KINDS:
+            try:
+                transcript = read_stored(self.path, key, kind, listed_kinds or ())
+            except DamageError as error:
+                command = "nlvl extract --speech" if kind == SPOKEN else "nlvl extract"
+                raise DamageError(f"{name}: {error}; `{command}` makes the transcript again") from error
+            if transcript is None:
+                continue
+            if transcript.cues:
+                return transcript
+            wordless = transcript
+        return wordless
 
     def paths(self) -> dict[str, list[str]]:
         """Return, for each name, as much as is known of the paths of its files."""
@@ -228,7 +259,7 @@ def forget(folder: Path, path: Path) -> list[str]:
 
 
 def prune(folder: Path) -> int:
-    """Erase the features that no name points to.
+    """Erase the features and transcripts that no name points to.
 
     Args:
         folder: The store.
@@ -241,6 +272,7 @@ def prune(folder: Path) -> int:
         erased_keys = catalog.addresses.keys() - location_by_key.keys()
         affected_shards = {catalog.addresses[key].shard for key in erased_keys}
         catalog.addresses = {key: address for key, address in catalog.addresses.items() if key in location_by_key}
+        catalog.transcripts = {key: kinds for key, kinds in catalog.transcripts.items() if key in location_by_key}
         _move_to_new_shards(catalog, affected_shards, location_by_key)
 
         unused_shards = catalog.shards - {address.shard for address in catalog.addresses.values()}
@@ -249,6 +281,7 @@ def prune(folder: Path) -> int:
         for shard in unused_shards:
             (folder / shard).unlink(missing_ok=True)
         catalog.shards -= unused_shards
+        erase_all_but(folder, location_by_key)
     return len(erased_keys)
 
 

@@ -11,13 +11,24 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from feature_extraction.errors import InputError, join_names
-from nlvl.cli.options import Device, EncoderName, Json, Precision, Weights, require_paths
+from nlvl.cli.options import (
+    Device,
+    EncoderName,
+    Json,
+    Precision,
+    Speech,
+    SpeechModel,
+    Weights,
+    choose_transcriber,
+    require_paths,
+)
 from nlvl.cli.printing import print_error, print_json
 
 if TYPE_CHECKING:
     from feature_extraction.encoders.protocol import EncoderOptions
     from feature_extraction.extraction import ExtractionResult
     from feature_extraction.folders import Scan
+    from feature_extraction.transcript_updates import TranscriptOptions
 
 # A larger --jobs is taken for a mistake.
 MAX_JOBS = 10_000
@@ -36,23 +47,29 @@ def extract(
     frames: Annotated[int | None, Option(help="Frames per clip. By default the encoder's own.")] = None,
     precision: Precision = "auto",
     device: Device = None,
+    speech: Speech = False,
+    speech_model: SpeechModel = None,
     forget: Annotated[list[Path] | None, Option(help="Take this offline file or folder for deleted.")] = None,
-    prune: Annotated[bool, Option("--prune", help="Erase the features of deleted and replaced videos.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Erase what is stored of deleted and replaced videos.")] = False,
     shard: Annotated[str | None, Option(help="3/8 takes every eighth video, from the third.")] = None,
     jobs: Annotated[int | None, Option(min=1, max=MAX_JOBS, help="Run this many shards through Hydra.")] = None,
     hydra: Annotated[list[str] | None, Option(help="An override for --jobs, such as hydra/launcher=joblib.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Keep a feature store in step with some videos, encoding what it lacks. Exits with 1 if any video failed."""
+    """Keep a store of features and transcripts in step with some videos. Exits with 1 if any video failed."""
     from feature_extraction import store as stores
     from feature_extraction.encoders.protocol import EncoderOptions
     from feature_extraction.extraction import parse_shard
     from feature_extraction.folders import find_videos
+    from feature_extraction.transcript_updates import TranscriptOptions
+    from nlvl.data.transcripts import TranscriptFinder
 
     if (jobs and shard) or (hydra and not jobs):
         raise InputError("--jobs makes its own shards, and --hydra needs --jobs")
     if prune and shard:
         raise InputError("another shard may yet find a video under a new name; use --prune once all have finished")
+    if (speech or speech_model) and not videos:
+        raise InputError("name the videos to transcribe, or their folder")
     _require_work(videos or [], out, tidies_store=bool(prune or forget))
     shard = shard or _ALL_VIDEOS_SHARD
     parse_shard(shard)
@@ -63,7 +80,9 @@ def extract(
     if videos:
         scan = find_videos(videos)
         scan.report_omissions()
-        extract_shard = partial(_extract_shard, scan, store, encoder, options)
+        finder = TranscriptFinder(choose_transcriber(speech, speech_model, device))
+        transcripts = TranscriptOptions(finder, device, replace_other_models=bool(speech_model))
+        extract_shard = partial(_extract_shard, scan, store, encoder, options, transcripts)
         with redirect_stdout(sys.stderr):
             shard_results = _launch_shards(extract_shard, jobs, hydra or [], store) if jobs else [extract_shard(shard)]
     result = _merge(shard_results)
@@ -96,13 +115,18 @@ def _require_work(videos: list[Path], out: Path, tidies_store: bool) -> None:
 
 
 def _extract_shard(
-    scan: "Scan", store: Path, encoder_name: str | None, options: "EncoderOptions", shard: str
+    scan: "Scan",
+    store: Path,
+    encoder_name: str | None,
+    options: "EncoderOptions",
+    transcripts: "TranscriptOptions",
+    shard: str,
 ) -> "ExtractionResult":
     """Extract one shard. The encoder is built here, since each job may run in another process."""
     from feature_extraction import extraction
     from feature_extraction.encoders import choose_encoder
 
-    return extraction.extract(scan, store, choose_encoder(encoder_name, options, store), shard)
+    return extraction.extract(scan, store, choose_encoder(encoder_name, options, store), shard, transcripts)
 
 
 def _launch_shards(
@@ -131,6 +155,7 @@ def _merge(shard_results: list["ExtractionResult"]) -> "ExtractionResult":
         merged.skipped += result.skipped
         merged.failed |= result.failed
         merged.gone += result.gone
+        merged.transcripts += result.transcripts
     # Several shards may notice that the same video is gone.
     merged.gone = sorted(set(merged.gone))
     return merged
@@ -138,5 +163,7 @@ def _merge(shard_results: list["ExtractionResult"]) -> "ExtractionResult":
 
 def _print_summary(out: Path, result: "ExtractionResult") -> None:
     print(f"{out}: {len(result.encoded)} encoded, {len(result.skipped)} already there, {len(result.failed)} failed")
+    if result.transcripts:
+        print(f"Updated the transcripts of {len(result.transcripts)} video(s)")
     if result.gone:
         print(f"Deleted or replaced, and out of the results: {join_names(result.gone, limit=MAX_GONE_SHOWN)}")

@@ -1,12 +1,15 @@
 """The options that several commands take, and the checks on them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from feature_extraction.errors import InputError
 from nlvl.data.columns import TableOptions
+
+if TYPE_CHECKING:
+    from feature_extraction.encoders.whisper import Transcriber
 
 # The lower bound of an option that is a length of time, and so must be above zero.
 MIN_SECONDS = 1e-6
@@ -25,6 +28,13 @@ EncoderName = Annotated[
 Weights = Annotated[str | None, Option(help="Where the encoder's weights are. i3d needs this.")]
 Precision = Annotated[str, Option(help="auto is int8 on an x86 processor and float16 on a GPU; or float32.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1. By default a GPU, if there is one.")]
+
+# Speech.
+Speech = Annotated[bool, Option("--speech", help="Transcribe videos that have no subtitles, with Whisper.")]
+SpeechModel = Annotated[
+    str | None,
+    Option(help="Another Whisper model's hub name or folder, such as openai/whisper-small. Implies --speech."),
+]
 
 # Trained models.
 LocalizerRun = Annotated[Path | None, Option("--model", help="A trained run. Without one, answers are zero-shot.")]
@@ -72,6 +82,24 @@ def table_options(columns: list[str] | None, fps: float | None) -> TableOptions 
     if not name_by_role and fps is None:
         return None
     return TableOptions(name_by_role, fps)
+
+
+def choose_transcriber(speech: bool, speech_model: str | None, device: str | None) -> "Transcriber | None":
+    """Make the transcriber that the options ask for. It loads nothing until it is used.
+
+    Args:
+        speech: The value of `--speech`.
+        speech_model: The value of `--speech-model`.
+        device: The value of `--device`.
+
+    Returns:
+        The transcriber, or None if neither of the first two was given.
+    """
+    if not (speech or speech_model):
+        return None
+    from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
+
+    return Transcriber(speech_model or DEFAULT_SPEECH_MODEL, device)
 
 
 def require_paths(*paths: Path | None) -> None:

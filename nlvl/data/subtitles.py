@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from feature_extraction.errors import InputError, join_names
 from feature_extraction.files import read_text
 from feature_extraction.names import NameIndex, normalize_id, path_parts, without_suffix
+from feature_extraction.subtitle_tracks import Caption
 from feature_extraction.transcript import Cue
 from nlvl.data.telemetry import is_telemetry
 from nlvl.data.times import parse_seconds
@@ -53,14 +53,6 @@ _LANGUAGE = re.compile(r"\.[a-z]{2,3}(-[\w-]+)?$")
 _ENGLISH = re.compile(r"\.eng?[.-]")
 
 
-class _Caption(NamedTuple):
-    """What is on the screen for a while, which may include lines that were said before."""
-
-    start: float
-    end: float
-    lines: list[str]
-
-
 def read_subtitles(path: Path) -> list[Cue]:
     """Read an SRT or WebVTT file. A cue with a bad timing is left out with a warning.
 
@@ -83,7 +75,7 @@ def read_subtitles(path: Path) -> list[Cue]:
         raise InputError(f"{path}:1: not SRT or WebVTT; no line reads like 00:00:01,000 --> 00:00:04,000")
 
     captions, errors = _parse_captions(lines, path)
-    if is_telemetry([" ".join(caption.lines) for caption in captions if caption.lines]):
+    if _holds_telemetry(captions):
         log.warning("%s: holds a camera's readings, not speech, and is not used as a transcript", path)
         return []
     for error in errors[:MAX_WARNINGS]:
@@ -94,7 +86,26 @@ def read_subtitles(path: Path) -> list[Cue]:
     return _without_repeats(captions)
 
 
-def _parse_captions(lines: list[str], path: Path) -> tuple[list[_Caption], list[InputError]]:
+def cues_of_track(captions: Iterable[Caption]) -> list[Cue]:
+    """Make cues of a subtitle track, as `read_subtitles` does of a file.
+
+    Args:
+        captions: Those of a track inside a video, in any order.
+
+    Returns:
+        The cues in order of time. A camera's telemetry has none.
+    """
+    cleaned = [caption._replace(lines=_spoken_lines(caption.lines)) for caption in captions]
+    if _holds_telemetry(cleaned):
+        return []
+    return _without_repeats(sorted(cleaned, key=lambda caption: caption.start))
+
+
+def _holds_telemetry(captions: Sequence[Caption]) -> bool:
+    return is_telemetry([" ".join(caption.lines) for caption in captions if caption.lines])
+
+
+def _parse_captions(lines: list[str], path: Path) -> tuple[list[Caption], list[InputError]]:
     """Parse the captions that have sound timings, and collect the errors of the others."""
     captions = []
     errors = []
@@ -104,7 +115,7 @@ def _parse_captions(lines: list[str], path: Path) -> tuple[list[_Caption], list[
         except InputError as error:
             errors.append(error)
         else:
-            captions.append(_Caption(start, end, _spoken_lines(body)))
+            captions.append(Caption(start, end, _spoken_lines(body)))
     return captions, errors
 
 
@@ -168,7 +179,7 @@ def _spoken_lines(body: Sequence[str]) -> list[str]:
     return lines
 
 
-def _without_repeats(captions: Sequence[_Caption]) -> list[Cue]:
+def _without_repeats(captions: Sequence[Caption]) -> list[Cue]:
     """Make a cue of each caption's new lines. One that only repeats prolongs the last cue, unless the captions roll."""
     is_rolling = any(
         caption.end - caption.start < FLASH_SECONDS and _count_repeated_lines(previous.lines, caption.lines) > 0

@@ -9,6 +9,8 @@ from feature_extraction.extraction import extract
 from feature_extraction.files import is_unused
 from feature_extraction.folders import Scan, scan_folder
 from feature_extraction.store import is_store
+from feature_extraction.transcript_updates import TranscriptOptions
+from nlvl.data.transcripts import TranscriptFinder
 from nlvl.training.dataset_config import DatasetConfig
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,7 @@ def videos_to_extract_from(config: DatasetConfig) -> Scan | None:
 
 
 def extract_missing(config: DatasetConfig, videos: Scan | None, names: Collection[str]) -> None:
-    """Add videos to the data set's store.
+    """Add videos to the data set's store, with the subtitles beside or inside them.
 
     Args:
         config: The data set.
@@ -59,7 +61,8 @@ def extract_missing(config: DatasetConfig, videos: Scan | None, names: Collectio
     encoder = choose_encoder(config.encoder, EncoderOptions(config.weights, config.seconds_per_row), store)
     if videos and names:
         log.info("Extracting features of %d videos into %s", len(names), store)
-        require_readable(extract(videos.subset(names), store, encoder).failed.values())
+        result = extract(videos.subset(names), store, encoder, transcripts=TranscriptOptions(TranscriptFinder()))
+        require_readable(result.failed.values())
 
 
 def require_readable(failures: Collection[object]) -> None:
