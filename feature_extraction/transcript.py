@@ -1,10 +1,21 @@
 """Timed text: what is said in a video, and when."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+
+# These abbreviations end in a full stop, but end no sentence.
+_NOT_AFTER_ABBREVIATION = r"(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)"
+_WIDE_STOPS = "\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}"
+_OTHER_STOPS = "\N{ARABIC QUESTION MARK}\N{DEVANAGARI DANDA}"
+_CLOSERS = "\"')»”」\N{RIGHT SINGLE QUOTATION MARK}"
+# Matches the punctuation that ends a sentence, with any closing quotes. An ellipsis ends none.
+SENTENCE_END = re.compile(
+    rf"(?:{_NOT_AFTER_ABBREVIATION}(?<!\.)\.|[?!{_OTHER_STOPS}])[{_CLOSERS}]*(?=\s|$)|[{_WIDE_STOPS}][{_CLOSERS}]*"
+)
 
 
 class Cue(NamedTuple):

@@ -24,6 +24,7 @@ PROGRESS_DELAY = 2
 REVISIONS = {
     "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "microsoft/xclip-base-patch32": "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
 
@@ -75,7 +76,7 @@ def load_pretrained(kind: str, source: str | Path, **options: object) -> Any:
     """Load a model or a tokenizer with transformers.
 
     Args:
-        kind: The class to load it with: "AutoModel" or "AutoTokenizer".
+        kind: The class to load it with, such as "AutoModel" or "AutoTokenizer".
         source: A hub name or a folder. A model that is given as a `Path` must have .safetensors weights.
         **options: Passed to `from_pretrained`. By default a model is float32, with eager attention.
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from statistics import median
 
-from feature_extraction.transcript import Cue
+from feature_extraction.transcript import SENTENCE_END, Cue
 
 # A silence of this length ends a sentence that has no punctuation to say so.
 PAUSE_SECONDS = 1.0
@@ -26,14 +26,6 @@ _MARK = re.compile(
     | (?:^|(?<=[.?!]\ ))-(?!\d)  # the dash before a line of dialogue
     """,
     re.VERBOSE,
-)
-# Titles and initials end in a full stop, but end no sentence.
-_NOT_AFTER_ABBREVIATION = r"(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)"
-_WIDE_STOPS = "\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}"
-_OTHER_STOPS = "\N{ARABIC QUESTION MARK}\N{DEVANAGARI DANDA}"
-_CLOSERS = "\"')»”」\N{RIGHT SINGLE QUOTATION MARK}"
-_SENTENCE_END = re.compile(
-    rf"(?:{_NOT_AFTER_ABBREVIATION}(?<!\.)\.|[?!{_OTHER_STOPS}])[{_CLOSERS}]*(?=\s|$)|[{_WIDE_STOPS}][{_CLOSERS}]*"
 )
 
 
@@ -84,7 +76,7 @@ def _characters_per_second(cue: Cue) -> float:
 
 def _split_off_fragment(cue: Cue, latest_start: float) -> tuple[Cue | None, Cue | None]:
     """Split a cue into its finished sentences and the unfinished one after them, sharing its time by their lengths."""
-    boundary = max((match.end() for match in _SENTENCE_END.finditer(cue.text)), default=0)
+    boundary = max((match.end() for match in SENTENCE_END.finditer(cue.text)), default=0)
     if boundary == 0:
         return None, cue
     if boundary == len(cue.text):
