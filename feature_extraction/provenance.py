@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+# The registered name of the encoder whose features are a video's words.
+TRANSCRIPT_ENCODER = "transcript"
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -30,6 +33,11 @@ class Provenance:
     def is_clip_family(self) -> bool:
         """Whether `feature_extraction.encoders.clip` made the features."""
         return self.encoder in ("clip", "preview")
+
+    @property
+    def is_timed_text(self) -> bool:
+        """Whether the features are those of a transcript, and not of pictures."""
+        return self.encoder == TRANSCRIPT_ENCODER
 
     def __str__(self) -> str:
         details = [f"a row per {self.seconds_per_row:g} s"]

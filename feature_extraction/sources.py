@@ -19,6 +19,7 @@ from feature_extraction.features import l2_normalize
 from feature_extraction.files import cache_folder, content_key, video_key
 from feature_extraction.locations import Origin
 from feature_extraction.provenance import Provenance
+from feature_extraction.transcript import Transcript
 from feature_extraction.video import VideoFile
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ class InMemoryFeatures:
         provenance: How each stream of the features was made. It is empty if that is not known.
         normalized: Whether each stream's features were scaled to unit length, clip by clip.
         checked_for: The feature record of the model for which the features were checked, if they were.
+        transcript: What is said in the video, if that was stored with the features.
     """
 
     features: np.ndarray = field(repr=False)
@@ -98,6 +100,7 @@ class InMemoryFeatures:
     provenance: list[Provenance] = field(default_factory=list)
     normalized: bool = False
     checked_for: object = field(default=None, repr=False)
+    transcript: Transcript | None = field(default=None, repr=False)
 
     @property
     def num_clips(self) -> int:
@@ -170,6 +173,7 @@ class CachedVideo:
         normalize: Whether to scale each fetched clip's features to unit length. The cache holds them unscaled.
         on_progress: A function to report progress to, in place of a progress bar in the terminal.
         use_disk_cache: Whether to read and write the cache on disk. If not, clips are cached in memory alone.
+        transcript: What is said in the video, if that is known already.
 
     Attributes:
         duration: The video's length in seconds.
@@ -189,7 +193,10 @@ class CachedVideo:
         normalize: bool = False,
         on_progress: ProgressCallback | None = None,
         use_disk_cache: bool = True,
+        transcript: Transcript | None = None,
     ) -> None:
+        self.use_disk_cache = use_disk_cache
+        self.transcript = transcript
         self.file = file
         self.encoder = encoder
         self.normalized = normalize

@@ -57,9 +57,10 @@ def has_text_tower(provenance: Provenance) -> bool:
         provenance: Of the features.
 
     Returns:
-        True for the CLIP family, and for a registered class that has `embed`.
+        True for the CLIP family, for timed text, and for a registered class that has `embed`.
     """
-    return provenance.is_clip_family or hasattr(ENCODERS.find(provenance.encoder), "embed")
+    is_built_in = provenance.is_clip_family or provenance.is_timed_text
+    return is_built_in or hasattr(ENCODERS.find(provenance.encoder), "embed")
 
 
 def encoder_of(provenance: Provenance, weights: str | None = None, device: str | None = None) -> Encoder:

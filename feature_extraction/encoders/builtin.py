@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions, register_encoder
 from feature_extraction.errors import InputError
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
 
 HUB_NAMES = {"siglip2": "google/siglip2-base-patch16-224", "xclip": "microsoft/xclip-base-patch32"}
 
@@ -40,6 +41,13 @@ def _preview(options: EncoderOptions) -> Encoder:
     if preview is None:
         raise InputError(f"{options.weights}: has no preview, since it takes whole clips")
     return preview
+
+
+@register_encoder(TRANSCRIPT_ENCODER)
+def _transcript(options: EncoderOptions) -> Encoder:
+    from feature_extraction.encoders.transcript import TranscriptEncoder
+
+    return TranscriptEncoder(options)
 
 
 @register_encoder("i3d")

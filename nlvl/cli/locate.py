@@ -1,5 +1,6 @@
 """`nlvl locate`: finding sentences in videos, and cutting or plotting what was found."""
 
+import unicodedata
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from feature_extraction.errors import InputError, join_names
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
 from nlvl.cli.arguments import videos_and_queries
 from nlvl.cli.model_choice import EncoderChoice, load_localizer
 from nlvl.cli.options import (
@@ -16,6 +18,8 @@ from nlvl.cli.options import (
     Json,
     LocalizerRun,
     Precision,
+    Speech,
+    SpeechModel,
     Trust,
     VideoName,
     Weights,
@@ -39,7 +43,7 @@ _Targets = dict[tuple[int, int], Path]
 
 
 def locate(
-    video: Annotated[Path, Argument(help="Videos or folders of them, a store, or a file of features.")],
+    video: Annotated[Path, Argument(help="Videos or folders of them, a store, subtitles, or a file of features.")],
     queries: Annotated[list[str] | None, Argument(metavar="QUERY...", help="Sentences, each in quotes.")] = None,
     model: LocalizerRun = None,
     queries_file: Annotated[Path | None, Option("--queries", help="A text file with a query on each line.")] = None,
@@ -51,6 +55,10 @@ def locate(
     budget: Annotated[str | None, Option(help="Clips that a query may see of a video: 0.1, 10% or 40.")] = None,
     cut: Annotated[Path | None, Option(help="Write each moment to this video file, numbered if several.")] = None,
     plot: Annotated[Path | None, Option(help="Draw each query's timeline to this .png, .svg or .pdf.")] = None,
+    speech: Speech = False,
+    speech_model: SpeechModel = None,
+    transcript: Annotated[Path | None, Option(help="SRT or WebVTT. By default the one beside the video.")] = None,
+    subtitles: Annotated[bool, Option(help="Search the subtitles as well as the picture.")] = True,
     video_name: VideoName = None,
     encoder: EncoderName = None,
     weights: Weights = None,
@@ -63,17 +71,21 @@ def locate(
     """Find where sentences happen. Exits with 1 if a video of a folder could not be read."""
     paths, typed_queries = videos_and_queries([str(video), *(queries or [])], needs_query=not queries_file)
     sentences = _gather_queries(typed_queries, queries_file)
-    require_paths(*paths)
+    require_paths(*paths, transcript)
     if budget is not None:
         parse_budget(budget)
     cut_targets = _plan_cuts(cut, len(sentences), top_k) if cut else {}
     plot_targets = _plan_plots(plot, len(sentences)) if plot else {}
+    from nlvl.data.subtitles import is_subtitle_file
     from nlvl.inference.collection import collect, require_searchable
     from nlvl.inference.library import locate_all
 
     require_searchable(paths, zero_shot=not model)
-    localizer = load_localizer(model, EncoderChoice(encoder, weights, precision, device), store=video)
-    collection = collect(localizer.loader, paths, duration, trust)
+    if not (model or encoder) and all(map(is_subtitle_file, paths)):
+        encoder = TRANSCRIPT_ENCODER
+    encoder_choice = EncoderChoice(encoder, weights, precision, device)
+    localizer = load_localizer(model, encoder_choice, video, speech_model or speech, subtitles)
+    collection = collect(localizer.loader, paths, duration, trust, transcript)
     if video_name:
         collection = collection.pick(video_name, video)
     results, failures = locate_all(localizer, collection, sentences, top_k, threshold, policy, budget)
@@ -82,6 +94,9 @@ def locate(
         print_json([result.to_json() for result in results])
     else:
         _print_results(results, name_videos=len(collection.videos) > 1)
+    unmatched = [result for result in results if not result.hits]
+    if unmatched and unmatched[0].skipped_sound():
+        print_note("The sound was not searched, for lack of subtitles. --speech transcribes and searches it.")
     failures += _write_cuts_and_plots(results, cut_targets, plot_targets)
     for cause in failures:
         print_error(cause)
@@ -155,6 +170,8 @@ def _print_results(results: list["QueryResult"], name_videos: bool) -> None:
         print(result.query)
         for hit in result.hits:
             print(f"  {_format_hit(hit, name_videos)}")
+            if hit.reason.quote:
+                print(f'    "{_printable(hit.reason.quote.text)}"')
         if not result.hits:
             print("  no match")
         if result.clips_encoded < result.clips_total:
@@ -163,10 +180,17 @@ def _print_results(results: list["QueryResult"], name_videos: bool) -> None:
         print_note("--threshold 0 gives the best guess, however low it scores.")
 
 
+def _printable(text: str) -> str:
+    """A subtitle's words, without the control characters that a terminal would obey."""
+    return "".join(character for character in text if unicodedata.category(character) != "Cc")
+
+
 def _format_hit(hit: "Hit", name_video: bool) -> str:
     from feature_extraction.timeline import format_time
 
     cells = [f"{format_time(hit.start)} - {format_time(hit.end)}", f"score {hit.score:.2f}"]
+    if hit.answer.transcript and hit.answer.transcript.cues:
+        cells.append(" and ".join(hit.reason.streams))
     if name_video:
         cells.append(hit.video)
     if hit.copies:

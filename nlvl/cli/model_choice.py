@@ -53,13 +53,21 @@ class EncoderChoice:
         return choose_encoder(self.name, options, store)
 
 
-def load_localizer(run: Path | None, encoder: EncoderChoice, store: Path | None = None) -> "Localizer":
+def load_localizer(
+    run: Path | None,
+    encoder: EncoderChoice,
+    store: Path | None = None,
+    speech: bool | str = False,
+    subtitles: bool = True,
+) -> "Localizer":
     """Load a trained localizer, or make the zero-shot one.
 
     Args:
         run: The value of `--model`. Without one, the localizer is zero-shot.
         encoder: The options of the encoder.
         store: The path that is to be searched, in case it is a store that says which encoder to use.
+        speech: The value of `--speech-model`, or else of `--speech`.
+        subtitles: False for `--no-subtitles`.
 
     Returns:
         The localizer.
@@ -73,5 +81,5 @@ def load_localizer(run: Path | None, encoder: EncoderChoice, store: Path | None 
     from nlvl.inference.localizer import Localizer
 
     if run:
-        return Localizer.load(run, encoder.device, encoder.weights)
-    return Localizer.zero_shot(encoder.build(store), encoder.device)
+        return Localizer.load(run, encoder.device, encoder.weights, speech, subtitles)
+    return Localizer.zero_shot(encoder.build(store), encoder.device, speech, subtitles)

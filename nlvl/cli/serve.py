@@ -7,7 +7,7 @@ from typer import Option
 
 from feature_extraction.errors import InputError
 from nlvl.cli.model_choice import EncoderChoice, load_localizer
-from nlvl.cli.options import CaptionerRun, Device, EncoderName, LocalizerRun, Precision, Weights
+from nlvl.cli.options import CaptionerRun, Device, EncoderName, LocalizerRun, Precision, Speech, SpeechModel, Weights
 
 # The page has no login, so by default only this machine can reach it.
 DEFAULT_HOST = "127.0.0.1"
@@ -25,6 +25,8 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on. There is no login.")] = DEFAULT_HOST,
     port: Annotated[int, Option(min=0, max=MAX_PORT)] = DEFAULT_PORT,
     max_upload_mb: Annotated[int, Option(min=1)] = DEFAULT_MAX_UPLOAD_MB,
+    speech: Speech = False,
+    speech_model: SpeechModel = None,
     encoder: EncoderName = None,
     weights: Weights = None,
     precision: Precision = "auto",
@@ -39,7 +41,9 @@ def serve(
 
     # The port is taken first, so that a busy one is reported before any model loads.
     with listen(host, port) as listener:
-        localizer = load_localizer(model, EncoderChoice(encoder, weights, precision, device))
+        localizer = load_localizer(
+            model, EncoderChoice(encoder, weights, precision, device), speech=speech_model or speech
+        )
         chapter_models = Chapterer.load(steps, captioner, device=device, weights=weights)
         # An upload is encoded once, so the chapters are made from the localizer's features.
         chapterer = Chapterer(chapter_models.steps, chapter_models.captioner, localizer.loader)

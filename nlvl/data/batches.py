@@ -64,6 +64,8 @@ class Batch(Movable):
         tokens: The queries.
         spans: In training, (Q, 2): each query's true start and end, in clips. Clip i covers [i, i + 1].
         gaps: (V, T, NUM_GAP_SIGNALS), if some clips were filled in and not seen.
+        clip_seconds: In prediction, about how long a clip is. It holds for the whole batch unless that is padded.
+        keyword_matches: In prediction, (Q, T) BM25 scores, if the features are those of transcripts.
     """
 
     features: Tensor
@@ -74,6 +76,8 @@ class Batch(Movable):
     tokens: Tokens
     spans: Tensor | None = None
     gaps: Tensor | None = None
+    clip_seconds: float | None = None
+    keyword_matches: Tensor | None = None
 
     @property
     def clip_mask(self) -> Tensor:

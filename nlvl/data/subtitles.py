@@ -210,6 +210,18 @@ def _count_repeated_lines(shown_lines: Sequence[str], lines: Sequence[str]) -> i
     return 0
 
 
+def is_subtitle_file(path: Path) -> bool:
+    """Tell a subtitle file by its suffix.
+
+    Args:
+        path: Any path.
+
+    Returns:
+        True for SRT and WebVTT.
+    """
+    return path.suffix.lower() in SUFFIXES
+
+
 def subtitle_files(folder: Path, deep: bool = True) -> dict[str, Path]:
     """List the subtitle files in a folder, leaving out hidden ones.
 

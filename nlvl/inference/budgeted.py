@@ -9,6 +9,7 @@ from torch import Tensor
 
 from feature_extraction import timeline
 from feature_extraction.errors import InputError
+from feature_extraction.transcript import Transcript
 from nlvl.inference.outputs import Answer, Video
 from nlvl.inference.windows import WindowedPredictor
 from nlvl.models.vslnet_plus import VSLNetPlus
@@ -24,14 +25,23 @@ class BudgetedSearch:
         policy: Chooses the clips.
         budget: A fresh one, on the video.
         query: The sentence.
+        transcript: The video's words, which cost nothing of the budget.
     """
 
-    def __init__(self, predictor: WindowedPredictor, policy: Policy, budget: Budget, query: str) -> None:
+    def __init__(
+        self,
+        predictor: WindowedPredictor,
+        policy: Policy,
+        budget: Budget,
+        query: str,
+        transcript: Transcript | None = None,
+    ) -> None:
         self._predictor = predictor
         self._model = predictor.model
         self._policy = policy
         self._budget = budget
         self._query = query
+        self._transcript = transcript
         self._answer_by_clips_left: dict[int, Answer] = {}
         # Only a model that compares clips with the sentence itself can read a preview.
         wants_preview = policy.takes_preview and self._model.spec.text.is_tower and budget.left < budget.num_clips
@@ -81,7 +91,10 @@ class BudgetedSearch:
         gaps = None
         if len(seen) < source.num_clips:
             gaps = torch.from_numpy(gap_signals(seen, source.num_clips, len(on_grid)))
-        return Video(torch.from_numpy(on_grid), source.duration, changes if changes.any() else None, gaps, source)
+        known_changes = changes if changes.any() else None
+        return Video(
+            torch.from_numpy(on_grid), source.duration, known_changes, gaps, source, transcript=self._transcript
+        )
 
     def _believe(self) -> Belief:
         answer = self._answer()

@@ -16,6 +16,7 @@ from feature_extraction.names import NameIndex
 from feature_extraction.released import is_array_file
 from feature_extraction.sources import ClipSource
 from feature_extraction.store import Store, is_store
+from nlvl.data.subtitles import is_subtitle_file
 from nlvl.inference.outputs import Video
 from nlvl.inference.video_loader import VideoLoader
 
@@ -93,13 +94,17 @@ def require_searchable(paths: Sequence[Path], zero_shot: bool) -> None:
             raise InputError(f"{path}: holds no video files; a store or a set of features is searched on its own")
         if zero_shot and holds_features and not is_store(path):
             raise InputError(f"{path}: is no video, folder of videos or store; other features need --model RUN")
-        if len(paths) == 1 and not holds_features and not path.is_dir():
+        if len(paths) == 1 and not (holds_features or path.is_dir() or is_subtitle_file(path)):
             with open_video(path):
                 pass
 
 
 def collect(
-    loader: VideoLoader, paths: Sequence[Path], duration: float | None = None, trust: bool = False
+    loader: VideoLoader,
+    paths: Sequence[Path],
+    duration: float | None = None,
+    trust: bool = False,
+    transcript: Path | None = None,
 ) -> Collection:
     """List the videos of some files and folders, or of one set of features.
 
@@ -108,13 +113,16 @@ def collect(
         paths: What the user named.
         duration: In seconds, for one file of features.
         trust: Take features to be of the kind and rate that the model was trained on, without checking.
+        transcript: The subtitles of one video file, in place of any that would be found.
 
     Returns:
         The videos, not yet opened.
 
     Raises:
-        InputError: If one duration is given for several files.
+        InputError: If one duration or transcript is given for several files.
     """
+    if transcript and (len(paths) > 1 or paths[0].is_dir() or _is_feature_set(paths[0])):
+        raise InputError("--transcript has the words of one video; name one file")
     if len(paths) == 1 and _is_feature_set(paths[0]):
         return _collect_feature_set(loader, paths[0], trust)
     scan = find_videos(paths)
@@ -124,7 +132,9 @@ def collect(
         raise InputError("--duration is the length of one video; name one file of features")
     videos = {}
     for name, file in scan.files.items():
-        opener = partial(loader.encode, file, duration, trust) if is_array_file(file) else partial(loader.open, file)
+        opener: Callable[[], Video | ClipSource] = partial(loader.open, file, transcript=transcript)
+        if is_array_file(file) or is_subtitle_file(file):
+            opener = partial(loader.encode, file, duration, trust, transcript)
         videos[name] = NamedVideo(opener, partial(video_key, file))
     return Collection(videos, scan.names, list(scan.unreadable.values()))
 

@@ -9,14 +9,19 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from feature_extraction.errors import InputError, VideoError
+from feature_extraction.locations import Origin
+from feature_extraction.sound import has_sound
 from nlvl.data.budget_amounts import BudgetAmount
 from nlvl.data.queries import validate_query
 from nlvl.inference.collection import Collection
 from nlvl.inference.localizer import DISTINCT_OVERLAP, Localizer
-from nlvl.inference.outputs import Answer, Video
+from nlvl.inference.outputs import Answer, Reason, Video
+from nlvl.scoring.predictions import Moment
 
 # Videos are opened until they hold this many clips, so that those of one length can share a pass of the network.
 CLIPS_AT_A_TIME = 20_000
+# Of the videos without a transcript, this many are opened to see whether they have sound.
+MAX_CHECKED_FOR_SOUND = 50
 
 
 class Hit(NamedTuple):
@@ -43,10 +48,15 @@ class Hit(NamedTuple):
         """Whether the file that was indexed is absent, or has changed."""
         return self.answer.origin is not None and self.answer.file is None
 
+    @property
+    def reason(self) -> Reason:
+        """Whether the picture or the speech matched, and the words."""
+        return self.answer.reason(Moment(self.start, self.end, self.score))
+
     def to_json(self) -> dict[str, Any]:
         """Give the hit as `nlvl locate --json` prints it."""
         moment = {"video": self.video, "start": self.start, "end": self.end, "score": self.score}
-        return moment | {"offline": self.offline, "copies": self.copies}
+        return moment | self.reason.to_json() | {"offline": self.offline, "copies": self.copies}
 
 
 @dataclass
@@ -58,12 +68,36 @@ class QueryResult:
         hits: Best first.
         clips_encoded: How many clips it saw.
         clips_total: How many there are.
+        seconds_searched: Of picture and of speech together.
+        untranscribed: The first few videos whose words would have been searched, if they had been known.
     """
 
     query: str
     hits: list[Hit] = field(default_factory=list)
     clips_encoded: int = 0
     clips_total: int = 0
+    seconds_searched: float = 0.0
+    untranscribed: list[Origin] = field(default_factory=list)
+
+    def add(self, answer: Answer, names: list[str], top_k: int) -> None:
+        """Take in one more video's moments, however low they score.
+
+        Args:
+            answer: On that video.
+            names: The video's.
+            top_k: The most hits to keep.
+        """
+        hits = [Hit(names[0], *moment, answer, names) for moment in answer.moments]
+        self.hits = sorted(self.hits + hits, key=lambda hit: (-hit.score, hit.video))[:top_k]
+        self.clips_encoded += answer.clips_encoded
+        self.clips_total += answer.clips_total
+        self.seconds_searched += answer.seconds_searched
+        if answer.lacks_transcript and answer.origin and len(self.untranscribed) < MAX_CHECKED_FOR_SOUND:
+            self.untranscribed.append(answer.origin)
+
+    def skipped_sound(self) -> bool:
+        """Tell whether some video has sound that was not searched. This opens their files."""
+        return any(has_sound(file) for origin in self.untranscribed if (file := origin.find()))
 
     def to_json(self) -> dict[str, Any]:
         """Give the result as `nlvl locate --json` prints it."""
@@ -91,7 +125,7 @@ def locate_all(
         collection: The videos.
         queries: The sentences.
         top_k: The most moments to give for a query, over all videos.
-        threshold: The lowest score, by default the model's own.
+        threshold: The lowest score, by default the model's own for this amount of video.
         policy: The name of the policy that spends the budget.
         budget: The clips that a query may see of each video.
 
@@ -116,12 +150,10 @@ def locate_all(
     results = [QueryResult(query) for query in queries]
     for names, answers in walk:
         for answer, result in zip(answers, results):
-            hits = [Hit(names[0], *moment, answer, names) for moment in localizer.matches(answer, threshold)]
-            result.hits = sorted(result.hits + hits, key=lambda hit: (-hit.score, hit.video))[:top_k]
-            result.clips_encoded += answer.clips_encoded
-            result.clips_total += answer.clips_total
+            result.add(answer, names, top_k)
     for result in results:
-        result.hits = [_under_present_name(hit) for hit in result.hits]
+        lowest = localizer.threshold_for(result.seconds_searched) if threshold is None else threshold
+        result.hits = [_under_present_name(hit) for hit in result.hits if hit.score >= lowest]
     return results, collection.faults + walk.failures
 
 

@@ -1,6 +1,8 @@
 """The public Python API. Every prediction of a span, in validation and evaluation too, is made here."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -10,18 +12,23 @@ import torch
 from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
+from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.sources import ClipSource
 from nlvl.data.budget_amounts import BudgetAmount, parse_budget
 from nlvl.data.queries import validate_query
+from nlvl.data.transcripts import TranscriptFinder
 from nlvl.inference.budgeted import BudgetedSearch
-from nlvl.inference.model import Model, zero_shot_model
+from nlvl.inference.model import ZERO_SHOT_CALIBRATION, Model, zero_shot_model
 from nlvl.inference.model_folder import load_model
 from nlvl.inference.outputs import Answer, Moments, Video
-from nlvl.inference.video_loader import AnyVideo, VideoLoader
+from nlvl.inference.speech import merge_streams
+from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader
+from nlvl.inference.video_loader import SEARCHES_NO_SPEECH, AnyVideo, VideoLoader
 from nlvl.inference.windows import WindowedPredictor
 from nlvl.models.base import Network, SpanNetwork
+from nlvl.scoring.calibration import logit
 from nlvl.search import Budget, choose_policy
 
 BATCH_SIZE = 64
@@ -37,24 +44,47 @@ class Localizer:
 
     Args:
         model: A model whose network is a `SpanNetwork`.
+        speech: Transcribe videos that have no subtitles. True takes the default Whisper model, and a name another.
+        subtitles: False searches the picture alone, even where there are words.
+
+    Raises:
+        InputError: If it is to transcribe, and the model does not search speech.
 
     Attributes:
         model: That model.
         loader: Loads videos for it.
     """
 
-    def __init__(self, model: Model[Network]) -> None:
+    def __init__(self, model: Model[Network], speech: bool | str = False, subtitles: bool = True) -> None:
         self.model: Model[SpanNetwork] = model.require(SpanNetwork)  # type: ignore[type-abstract]
         self.loader = VideoLoader.of(model)
+        if not subtitles and (speech or model.spec.timed_text):
+            raise InputError("the words cannot be both searched and left out")
+        if not subtitles:
+            self.loader.transcripts = None
+        if speech:
+            if self.loader.transcripts is None:
+                raise InputError(SEARCHES_NO_SPEECH)
+            transcriber = Transcriber(speech if isinstance(speech, str) else DEFAULT_SPEECH_MODEL, model.device)
+            self.loader.transcripts.finder = TranscriptFinder(transcriber)
 
     @classmethod
-    def load(cls, folder: str | Path, device: Device = None, weights: str | None = None) -> Self:
+    def load(
+        cls,
+        folder: str | Path,
+        device: Device = None,
+        weights: str | None = None,
+        speech: bool | str = False,
+        subtitles: bool = True,
+    ) -> Self:
         """Load a trained model.
 
         Args:
             folder: A finished run.
             device: Where to run. By default a GPU, if there is one.
             weights: Where its video encoder's weights are, if they have moved.
+            speech: As for `zero_shot`.
+            subtitles: Likewise.
 
         Returns:
             The localizer.
@@ -62,15 +92,22 @@ class Localizer:
         Raises:
             InputError: If the folder holds no span model, is damaged, or needs a plugin that is not installed.
         """
-        return cls(load_model(Path(folder), choose_device(device), weights))
+        return cls(load_model(Path(folder), choose_device(device), weights), speech, subtitles)
 
     @classmethod
-    def zero_shot(cls, encoder: str | Encoder = DEFAULT, device: Device = None) -> Self:
+    def zero_shot(
+        cls, encoder: str | Encoder = DEFAULT, device: Device = None, speech: bool | str = False, subtitles: bool = True
+    ) -> Self:
         """Make a localizer that needs no training: a video-text encoder compares the sentence with each clip.
+
+        Subtitles beside a video or inside it are searched too.
 
         Args:
             encoder: A registered name, the hub name or folder of a CLIP-family model, or the encoder itself.
+                "transcript" searches the words alone.
             device: Where to run. By default a GPU, if there is one.
+            speech: Transcribe videos that have no subtitles. True takes the default Whisper model, and a name another.
+            subtitles: False searches the picture alone, even where there are words.
 
         Returns:
             The localizer.
@@ -81,20 +118,38 @@ class Localizer:
         device = choose_device(device)
         if isinstance(encoder, str):
             encoder = build_encoder(encoder, EncoderOptions(device=str(device)))
-        return cls(zero_shot_model(encoder, device))
+        return cls(zero_shot_model(encoder, device), speech, subtitles)
 
     @property
     def threshold(self) -> float:
-        """The score under which `locate` finds no match."""
+        """The score under which `locate` finds no match. A zero-shot one is this in a minute of video."""
         return self.model.calibration.threshold if self.model.calibration else 0.0
 
-    def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
+    def threshold_for(self, seconds: float) -> float:
+        """Give the default threshold of a search. A zero-shot one rises with the amount, as chance matches do.
+
+        Args:
+            seconds: The `seconds_searched` of an answer, or their sum over many videos.
+
+        Returns:
+            The lowest score that is a match.
+        """
+        return self.model.calibration.threshold_for(seconds) if self.model.calibration else 0.0
+
+    def encode(
+        self,
+        features: np.ndarray | str | Path,
+        duration: float | None = None,
+        trust: bool = False,
+        transcript: AnyTranscript | None = None,
+    ) -> Video:
         """Encode a video file, or take a video's features.
 
         Args:
             features: A video file; or an array (clips, D), or a .npy, .npz or .pt file of one.
             duration: The seconds that the features cover. It is needed unless their rate can be told.
             trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+            transcript: An SRT or WebVTT file, or its cues, in place of any words that would be found.
 
         Returns:
             The video, to ask about.
@@ -102,7 +157,7 @@ class Localizer:
         Raises:
             InputError: If the file cannot be read, or the features do not suit the model.
         """
-        return self.loader.encode(features, duration, trust)
+        return self.loader.encode(features, duration, trust, transcript)
 
     def encode_from(self, features: Features, video: str, duration: float | None = None, trust: bool = False) -> Video:
         """Take one video of a store, or of any other set of features.
@@ -172,7 +227,7 @@ class Localizer:
         Returns:
             The moments, best first.
         """
-        lowest = self.threshold if threshold is None else threshold
+        lowest = self.threshold_for(answer.seconds_searched) if threshold is None else threshold
         return Moments((moment for moment in answer.moments if moment.score >= lowest), answer)
 
     def answer(
@@ -230,12 +285,13 @@ class Localizer:
         predictor = WindowedPredictor(self.model, top_k, batch_size, overlap)
         checked_jobs = ((video, _validate_queries(queries)) for video, queries in jobs)
         if policy is None and budget is None:
-            return predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
+            answers = predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
+            return self._add_speech(answers, predictor)
         if budget is None:
             raise InputError(f"the policy {policy} needs a budget: a fraction of the clips such as 0.1, or a number")
         parse_budget(budget)
         choose_policy(policy, self.model.policies)
-        return self._search_each(checked_jobs, predictor, policy, budget)
+        return self._add_speech(self._search_each(checked_jobs, predictor, policy, budget), predictor)
 
     def _search_each(
         self,
@@ -246,10 +302,49 @@ class Localizer:
     ) -> Iterator[Answer]:
         for video, queries in jobs:
             source = self.loader.to_source(video)
+            transcript = self.loader.transcript_of(video if isinstance(video, Video) else source)
             for query in queries:
                 # Each query gets a new policy, so that nothing is carried over from the last.
                 policy = choose_policy(name, self.model.policies)
-                yield BudgetedSearch(predictor, policy, Budget(source, budget), query).run()
+                yield BudgetedSearch(predictor, policy, Budget(source, budget), query, transcript).run()
+
+    @cached_property
+    def _speech_model(self) -> Model[SpanNetwork]:
+        """Searches transcripts beside a model of pictures. It is built when the first video with words is met."""
+        assert self.loader.transcripts is not None
+        return zero_shot_model(self.loader.transcripts.encoder(), self.model.device)
+
+    def _add_speech(self, answers: Iterator[Answer], predictor: WindowedPredictor) -> Iterator[Answer]:
+        """Search the words of each answer's video too, and rank the moments of both streams together."""
+        if self.loader.transcripts is None or self.model.spec.timed_text:
+            yield from answers
+            return
+        for _, group in groupby(answers, key=lambda answer: (answer.transcript, answer.duration)):
+            of_one_video = list(group)
+            yield from self._merge_with_speech(of_one_video, self.loader.transcripts, predictor)
+
+    def _merge_with_speech(
+        self, answers: list[Answer], transcripts: TranscriptLoader, predictor: WindowedPredictor
+    ) -> list[Answer]:
+        transcript = answers[0].transcript
+        if transcript is None or not transcript.cues:
+            return answers
+        duration = answers[0].duration
+        features = transcripts.encoder().lay_out(transcript, duration)
+        words = Video(torch.from_numpy(features), duration, transcript=transcript)
+        speech_predictor = WindowedPredictor(
+            self._speech_model, predictor.top_k, predictor.batch_size, predictor.overlap
+        )
+        spoken_answers = speech_predictor.predict([(words, [answer.query for answer in answers])])
+
+        merged = []
+        for seen, spoken in zip(answers, spoken_answers):
+            seconds = seen.seconds_searched + spoken.seconds_searched
+            floor = logit(ZERO_SHOT_CALIBRATION.threshold_for(seconds))
+            # A trained model has a threshold of its own. Speech passes that where it would pass the zero-shot one.
+            shift = logit(self.threshold_for(seconds)) - floor if self.threshold else 0.0
+            merged.append(merge_streams(seen, spoken, shift, floor + shift, predictor.top_k, predictor.overlap))
+        return merged
 
 
 def _validate_queries(queries: str | Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nlvl.data.data_record import DATA_FILE, DataRecord
 from nlvl.data.statistics import FeatureStatistics
+from nlvl.models.vslnet_plus import v1
 
 # The first format with the present names of the input spec's fields and of the weights.
 PRESENT_NAMES_SINCE = 4
@@ -121,8 +122,12 @@ def migrate(
     features = description["features"]
     if "stream_dims" not in features:
         features = features | _what_formats_1_and_2_tell(features, weights, folder)
+    spec = _migrate_spec(description["shape"])
+    model = description["model"]
+    if model["name"] == "vslnet_plus" and spec["text"]["kind"] == "tower":
+        model = model | {"name": v1.NAME}
     added: dict[str, Any] = {"policies": []}
-    return added | description | {"spec": _migrate_spec(description["shape"]), "features": features}, weights
+    return added | description | {"model": model, "spec": spec, "features": features}, weights
 
 
 def _migrate_spec(shape: dict[str, Any]) -> dict[str, Any]:

@@ -15,13 +15,15 @@ from feature_extraction.timeline import Grid
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.models import zero_shot
 from nlvl.models.base import InputSpec, ModelSettings, Network, SpanNetwork, build_network
+from nlvl.models.zero_shot import presence
 from nlvl.scoring.calibration import Calibration
 from nlvl.search import LearnedPolicy
 from nlvl.text import QueryEncoder, TextConfig, TextContext
 from nlvl.text.tower import TowerText
 
-# The threshold is lower than a trained model's, since it must also serve footage that it was not calibrated on.
-ZERO_SHOT_CALIBRATION = Calibration(threshold=0.15)
+ZERO_SHOT_CALIBRATION = Calibration(threshold=presence.THRESHOLD, threshold_growth=presence.THRESHOLD_GROWTH)
+# Shorter clips are averaged to about this length, which is as fine as an untrained answer can be.
+ZERO_SHOT_GRID = Grid(seconds_per_row=1.0)
 
 AnyNetwork = TypeVar("AnyNetwork", bound=Network, covariant=True)
 WantedNetwork = TypeVar("WantedNetwork", bound=Network)
@@ -100,6 +102,11 @@ class Model(Generic[AnyNetwork]):
         """Where the network is."""
         return next(self.network.parameters()).device
 
+    @property
+    def searches_speech(self) -> bool:
+        """Whether it finds sentences in what is said, beside the picture or in its place."""
+        return isinstance(self.network, SpanNetwork) and (self.spec.use_transcript or self.spec.timed_text)
+
     def require(self, kind: type[WantedNetwork]) -> "Model[WantedNetwork]":
         """Check what the model is for.
 
@@ -123,7 +130,7 @@ def zero_shot_model(encoder: Encoder, device: torch.device) -> Model[SpanNetwork
     """Make the model that needs no training.
 
     Args:
-        encoder: A video-text encoder.
+        encoder: A video-text encoder, or the encoder of transcripts.
         device: Where the network is to run.
 
     Returns:
@@ -131,7 +138,10 @@ def zero_shot_model(encoder: Encoder, device: torch.device) -> Model[SpanNetwork
     """
     text = TowerText(TextContext(video_encoder=lambda: encoder))
     text_spec = text.spec("tower", TextConfig())
-    spec = InputSpec(text_spec.dim, text_spec, window=zero_shot.WINDOW, longest_span=zero_shot.LONGEST_SPAN)
+    is_timed_text = encoder.provenance.is_timed_text
+    spec = _zero_shot_spec(
+        InputSpec(text_spec.dim, text_spec, use_transcript=not is_timed_text, timed_text=is_timed_text)
+    )
     network = zero_shot.ZeroShot(spec)
     network.background.copy_(text.background())
     record = FeatureRecord([encoder.provenance], seconds_per_row=encoder.provenance.seconds_per_row)
@@ -147,10 +157,12 @@ def as_zero_shot(model: Model[WantedNetwork]) -> Model[WantedNetwork]:
     Returns:
         A copy that gives the very answers and scores of `zero_shot_model`.
     """
-    spec = replace(
-        model.spec, grid=Grid(), window=zero_shot.WINDOW, longest_span=zero_shot.LONGEST_SPAN, zero_shot_only=True
-    )
+    spec = replace(_zero_shot_spec(model.spec), zero_shot_only=True)
     with torch.random.fork_rng(devices=[]):
         network = cast(WantedNetwork, build_network(model.settings, spec))
     network.load_state_dict(model.network.state_dict())
     return replace(model, network=network.to(model.device).eval(), calibration=ZERO_SHOT_CALIBRATION)
+
+
+def _zero_shot_spec(spec: InputSpec) -> InputSpec:
+    return replace(spec, grid=ZERO_SHOT_GRID, window=zero_shot.WINDOW, longest_span=zero_shot.LONGEST_SPAN)

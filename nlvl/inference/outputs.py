@@ -1,8 +1,10 @@
 """What the `Localizer` gives: an encoded video, an answer, and a list of moments."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +12,14 @@ from torch import Tensor
 from feature_extraction.locations import Origin
 from feature_extraction.sources import ClipSource
 from feature_extraction.timeline import Grid
+from feature_extraction.transcript import Cue, Transcript
+from feature_extraction.transcript_files import NO_WORDS
 from nlvl.scoring.predictions import Moment
+from nlvl.text.keywords import KeywordIndex
+
+# The two streams in which a sentence may be found.
+PICTURE = "picture"
+SPEECH = "speech"
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Video:
         gaps: (T, 2) if some clips were only filled in; see `nlvl.search.filling`.
         source: Its clips as they were encoded, with the record of how.
         grid: The grid to which `features` were fitted.
+        transcript: What is said in it, if that was looked for.
     """
 
     features: Tensor = field(repr=False)
@@ -32,11 +42,38 @@ class Video:
     gaps: Tensor | None = field(default=None, repr=False)
     source: ClipSource | None = field(default=None, repr=False)
     grid: Grid | None = field(default=None, repr=False)
+    transcript: Transcript | None = field(default=None, repr=False)
+
+    @property
+    def cues(self) -> Sequence[Cue]:
+        """Those of its transcript, if it has one."""
+        return self.transcript.cues if self.transcript else ()
+
+    @cached_property
+    def keywords(self) -> KeywordIndex:
+        """The index of its cues' words."""
+        return KeywordIndex([cue.text for cue in self.cues])
 
     @property
     def origin(self) -> Origin | None:
         """The file that it was encoded from, if that is known."""
         return self.source.origin if self.source else None
+
+
+class Reason(NamedTuple):
+    """What matched the query in one moment.
+
+    Attributes:
+        streams: "picture", "speech", or both.
+        quote: The words that matched best, with their times, if the speech did.
+    """
+
+    streams: tuple[str, ...] = (PICTURE,)
+    quote: Cue | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Give the keys "matched" and "quote" of a moment in `nlvl locate --json`."""
+        return {"matched": list(self.streams), "quote": self.quote.text if self.quote else None}
 
 
 @dataclass(frozen=True)
@@ -53,6 +90,9 @@ class Answer:
         clips_total: How many clips the video has.
         origin: The file that it was encoded from, if that is known.
         hops: On a budget, the seconds that the policy looked at, round by round.
+        seconds_searched: Of picture and of speech together. The zero-shot threshold follows it.
+        transcript: What is said in the video, if the model searches that.
+        reasons: What matched in each moment, unless that was only the picture. Read it with `reason`.
     """
 
     moments: list[Moment]
@@ -64,6 +104,25 @@ class Answer:
     clips_total: int
     origin: Origin | None = field(default=None, repr=False)
     hops: list[list[float]] | None = field(default=None, repr=False)
+    seconds_searched: float = field(default=0.0, repr=False)
+    transcript: Transcript | None = field(default=None, repr=False)
+    reasons: Mapping[Moment, Reason] = field(default_factory=dict, repr=False)
+
+    def reason(self, moment: Moment) -> Reason:
+        """Tell whether the picture or the speech matched, and quote the words.
+
+        Args:
+            moment: One of `moments`.
+
+        Returns:
+            The reason.
+        """
+        return self.reasons.get(moment, Reason())
+
+    @property
+    def lacks_transcript(self) -> bool:
+        """Whether the model would have searched the video's words, but it has no subtitles and was not transcribed."""
+        return self.transcript == NO_WORDS
 
     @property
     def file(self) -> Path | None:

@@ -3,28 +3,38 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
 
-from feature_extraction.encoders.protocol import Encoder
+from feature_extraction.encoders.protocol import Encoder, EncoderOptions
+from feature_extraction.encoders.transcript import TranscriptEncoder
 from feature_extraction.errors import InputError, VideoError
 from feature_extraction.features import Features, read_features
+from feature_extraction.files import video_key
+from feature_extraction.locations import Origin
 from feature_extraction.released import is_array_file
 from feature_extraction.sources import CachedVideo, ClipSource, InMemoryFeatures, ProgressCallback
 from feature_extraction.timeline import Grid
+from feature_extraction.transcript import Transcript
+from feature_extraction.video import VideoFile
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import durations_conflict
+from nlvl.data.subtitles import is_subtitle_file
 from nlvl.inference.model import Model
 from nlvl.inference.outputs import Video
+from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader, as_transcript
 from nlvl.models.base import Network
 
 log = logging.getLogger(__name__)
 
 # What `encode` or `open` gave, or what they take.
 AnyVideo = Video | ClipSource | np.ndarray | str | Path
+
+SEARCHES_NO_SPEECH = "this model does not search speech; leave out the model, or train one on transcripts"
 
 
 @dataclass(eq=False, repr=False)
@@ -36,12 +46,14 @@ class VideoLoader:
         encoder: Gives the encoder that makes them from a video file.
         dim: Their dimension. None if no model is fed, and any features will do.
         grid: How finely the model sees time.
+        transcripts: Finds the videos' words. None if the model does not search them.
     """
 
     record: FeatureRecord
     encoder: Callable[[], Encoder]
     dim: int | None = None
     grid: Grid = field(default_factory=Grid)
+    transcripts: TranscriptLoader | None = None
 
     @classmethod
     def of(cls, model: Model[Network]) -> Self:
@@ -53,7 +65,12 @@ class VideoLoader:
         Returns:
             The loader.
         """
-        return cls(model.feature_record, model.encoder, model.spec.feature_dim, model.spec.grid)
+        transcripts = None
+        if model.spec.timed_text:
+            transcripts = TranscriptLoader(cast(Callable[[], TranscriptEncoder], model.encoder))
+        elif model.searches_speech:
+            transcripts = TranscriptLoader(cache(partial(TranscriptEncoder, EncoderOptions(device=str(model.device)))))
+        return cls(model.feature_record, model.encoder, model.spec.feature_dim, model.spec.grid, transcripts)
 
     def is_compatible(self, other: "VideoLoader") -> bool:
         """Tell whether two models can share their features.
@@ -71,39 +88,58 @@ class VideoLoader:
         return self.dim == other.dim and self.record.normalize == other.record.normalize
 
     def open(
-        self, file: str | Path, on_progress: ProgressCallback | None = None, use_disk_cache: bool = True
+        self,
+        file: str | Path,
+        on_progress: ProgressCallback | None = None,
+        use_disk_cache: bool = True,
+        transcript: AnyTranscript | None = None,
     ) -> ClipSource:
         """Open a video file without encoding any of it.
 
         Args:
             file: The video.
             on_progress: Is told the clips done and the clips wanted, in place of a progress bar.
-            use_disk_cache: False keeps the encoded clips in memory alone.
+            use_disk_cache: False keeps the encoded clips and words in memory alone.
+            transcript: Its words, in place of any that would be found.
 
         Returns:
             Its clips on demand.
         """
-        return CachedVideo(Path(file), self.encoder(), self.record.normalize, on_progress, use_disk_cache)
+        words = self._given_words(transcript)
+        if self._takes_words_alone:
+            return self._open_words(Path(file), words, use_disk_cache=use_disk_cache)
+        return CachedVideo(Path(file), self.encoder(), self.record.normalize, on_progress, use_disk_cache, words)
 
-    def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
+    def encode(
+        self,
+        features: np.ndarray | str | Path,
+        duration: float | None = None,
+        trust: bool = False,
+        transcript: AnyTranscript | None = None,
+    ) -> Video:
         """Encode a video file, or take a video's features.
 
         Args:
             features: A video file; or an array (clips, D), or a .npy, .npz or .pt file of one.
             duration: The seconds that the features cover. It is needed unless their rate can be told.
             trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+            transcript: Its words, in place of any that would be found.
 
         Returns:
             The video.
         """
+        if _is_video_file(features) and self._takes_words_alone:
+            return self._on_grid(self._open_words(Path(str(features)), self._given_words(transcript), duration))
         if _is_video_file(features):
-            return self.to_video(self.open(str(features)))
+            return self._on_grid(self.open(str(features), transcript=transcript))
         where = str(features) if isinstance(features, str | Path) else "the array"
         # A model that was never trained has only its own encoder to go by.
         trust = trust or self.record.untrained
         joined = self.record.join([read_features(features)], where)
         source = self._checked(joined, duration, where, trust_kind=trust, trust_rate=trust)
-        return self._on_grid(replace(source, provenance=self.record.provenance))
+        return self._on_grid(
+            replace(source, provenance=self.record.provenance, transcript=self._given_words(transcript))
+        )
 
     def encode_from(self, features: Features, video: str, duration: float | None = None, trust: bool = False) -> Video:
         """Take one video of a store, or of any other set of features.
@@ -129,6 +165,7 @@ class VideoLoader:
             changes=features.changes(video),
             origin=features.origin(video),
             provenance=features.provenance or self.record.provenance,
+            transcript=features.transcript(video) if self.transcripts else None,
         )
         return self._on_grid(source)
 
@@ -146,9 +183,29 @@ class VideoLoader:
         if isinstance(video, Video) and video.source is None:
             return video
         source = self.to_source(video)
-        if isinstance(video, Video) and video.grid == self.grid:
+        if not isinstance(video, Video):
+            return self._on_grid(source)
+        lacks_words = self.transcripts is not None and video.transcript is None
+        if video.grid == self.grid and not lacks_words:
             return video
-        return self._on_grid(source)
+        return self._on_grid(source, video.transcript)
+
+    def transcript_of(self, video: Video | ClipSource) -> Transcript | None:
+        """Get a video's words, without encoding its pictures.
+
+        Args:
+            video: What `encode` or `open` gave.
+
+        Returns:
+            The transcript with its vectors, or None if the model does not search speech or the video is bare features.
+        """
+        if self.transcripts is None:
+            return None
+        if not isinstance(video, Video):
+            return self.transcripts.load(video)
+        if video.transcript is not None:
+            return self.transcripts.with_vectors(video.transcript)
+        return self.transcripts.load(video.source) if video.source else None
 
     def to_source(self, video: AnyVideo) -> ClipSource:
         """Get a video's clips on demand, for a search on a budget.
@@ -205,11 +262,44 @@ class VideoLoader:
             self._require_dim(features, where)
             self.record.require_similar_values(features, where)
 
-    def _on_grid(self, source: ClipSource) -> Video:
+    @property
+    def _takes_words_alone(self) -> bool:
+        return any(stream.is_timed_text for stream in self.record.provenance)
+
+    def _given_words(self, transcript: AnyTranscript | None) -> Transcript | None:
+        if transcript is None:
+            return None
+        if self.transcripts is None:
+            raise InputError(SEARCHES_NO_SPEECH)
+        return as_transcript(transcript)
+
+    def _open_words(
+        self, file: Path, words: Transcript | None, duration: float | None = None, use_disk_cache: bool = True
+    ) -> ClipSource:
+        """The features of a subtitle file, or of the words of a video file."""
+        assert self.transcripts is not None
+        origin = None
+        if is_subtitle_file(file):
+            words = as_transcript(file)
+            if not words.cues:
+                raise VideoError(f"{file}: has no words to search")
+            duration = duration or max(cue.end for cue in words.cues)
+        else:
+            duration = VideoFile(file).duration
+            words = words or self.transcripts.find(file, use_disk_cache)
+            origin = Origin((file,), video_key(file) if use_disk_cache else "")
+        words = self.transcripts.with_vectors(words, use_disk_cache)
+        features = self.record.join([self.transcripts.encoder().lay_out(words, duration)], str(file))
+        source = self._checked(features, duration, str(file), trust_kind=True, trust_rate=True)
+        return replace(source, origin=origin, provenance=self.record.provenance, transcript=words)
+
+    def _on_grid(self, source: ClipSource, words: Transcript | None = None) -> Video:
+        if self.transcripts is not None:
+            words = self.transcripts.load(source) if words is None else self.transcripts.with_vectors(words)
         clips = source.fetch(np.arange(source.num_clips))
         features = torch.from_numpy(self.grid.fit(clips.features, source.duration))
         changes = clips.changes if clips.changes.any() else None
-        return Video(features, source.duration, changes, source=source, grid=self.grid)
+        return Video(features, source.duration, changes, source=source, grid=self.grid, transcript=words)
 
 
 def _is_video_file(given: object) -> bool:

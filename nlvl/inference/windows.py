@@ -1,7 +1,9 @@
 """From a network's proposals to moments in seconds. A long video is searched in overlapping windows."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +12,10 @@ from torch import Tensor
 
 from feature_extraction import cuts, timeline
 from feature_extraction.errors import InputError
-from nlvl.data.batches import collate
+from nlvl.data.batches import collate, pad
+from nlvl.inference import speech
 from nlvl.inference.model import Model
-from nlvl.inference.outputs import Answer, Video
+from nlvl.inference.outputs import SPEECH, Answer, Reason, Video
 from nlvl.models.base import Proposals, SpanNetwork
 from nlvl.scoring.predictions import Moment
 from nlvl.spans import disjoint, nms
@@ -26,6 +29,8 @@ NEIGHBOUR_CONTAINMENT = 0.25
 LARGEST_LOGIT = 300
 # How far above zero rounding may take a log probability.
 LOG_PROB_TOLERANCE = 1e-3
+# A network is told a clip's length rounded to this many steps per doubling, so that similar videos can share a batch.
+CLIP_LENGTH_STEPS = 4
 
 
 class _Window(NamedTuple):
@@ -35,6 +40,7 @@ class _Window(NamedTuple):
     features: Tensor
     gaps: Tensor | None
     weight: np.ndarray  # its part in the curves at each of its clips; the windows' weights sum to one
+    clip_seconds: float
 
 
 @dataclass
@@ -48,6 +54,11 @@ class _PartialAnswer:
     boundary_weights: np.ndarray  # (T, 2), in proportion to the probability of a start and of an end
     spans: list[np.ndarray] = field(default_factory=list)  # from each window, in the whole video's clips
     logits: list[np.ndarray] = field(default_factory=list)
+
+    @cached_property
+    def keyword_matches(self) -> Tensor:
+        """(T,), for a video whose features are those of its transcript."""
+        return torch.from_numpy(speech.keyword_matches(self.video, self.query))
 
     def add(
         self, window: _Window, spans: np.ndarray, logits: np.ndarray, highlight: np.ndarray, boundary_probs: np.ndarray
@@ -110,8 +121,10 @@ class WindowedPredictor:
 
     def _has_room(self, batch: list[tuple[_PartialAnswer, _Window]], window: _Window) -> bool:
         _, first_window = batch[0]
-        fits = self.model.network.takes_padding or len(window.features) == len(first_window.features)
-        return fits and len(batch) < self.batch_size
+        is_alike = (
+            len(window.features) == len(first_window.features) and window.clip_seconds == first_window.clip_seconds
+        )
+        return (is_alike or self.model.network.takes_padding) and len(batch) < self.batch_size
 
     def _pairs(self, jobs: Iterable[tuple[Video, Sequence[str]]]) -> Iterator[tuple[_PartialAnswer, _Window]]:
         """Each query with each window, a batch of queries at a time, so that they share a window's encoding."""
@@ -131,11 +144,13 @@ class WindowedPredictor:
 
     def _windows(self, video: Video) -> list[_Window]:
         num_clips = len(video.features)
+        steps = round(CLIP_LENGTH_STEPS * math.log2(video.duration / num_clips))
+        clip_seconds = 2 ** (steps / CLIP_LENGTH_STEPS)
         windows = []
         for offset, weight in timeline.sliding_windows(num_clips, self.model.spec.window or num_clips):
             covered = slice(offset, offset + len(weight))
             gaps = None if video.gaps is None else video.gaps[covered]
-            windows.append(_Window(offset, video.features[covered], gaps, weight))
+            windows.append(_Window(offset, video.features[covered], gaps, weight, clip_seconds))
         return windows
 
     def _run(self, pairs: list[tuple[_PartialAnswer, _Window]]) -> Iterator[Answer]:
@@ -148,6 +163,7 @@ class WindowedPredictor:
             self.model.text.tokens([partial.query for partial, _ in pairs]),
             gaps=[window.gaps for window in distinct.values()],
         )
+        batch = replace(batch, clip_seconds=pairs[0][1].clip_seconds, keyword_matches=self._keyword_matches(pairs))
         with torch.inference_mode():
             proposals = self.model.network.propose(batch.to(self.model.device))
             self._require_well_formed(proposals, len(pairs))
@@ -158,6 +174,12 @@ class WindowedPredictor:
             partial.add(window, *result)
             if not partial.windows_left:
                 yield self._finish(partial)
+
+    def _keyword_matches(self, pairs: list[tuple[_PartialAnswer, _Window]]) -> Tensor | None:
+        if not self.model.spec.timed_text:
+            return None
+        curves = [partial.keyword_matches.narrow(0, window.offset, len(window.features)) for partial, window in pairs]
+        return pad(curves)[0]
 
     def _require_well_formed(self, proposals: Proposals, num_queries: int) -> None:
         """Catch the mistakes in a new model's `propose` that would otherwise show as wrong answers."""
@@ -190,7 +212,7 @@ class WindowedPredictor:
             (spans,), (logits,) = self._suppress(spans[None], logits[None])
         is_used = np.isfinite(logits)
         starts, ends = (partial.boundary_weights / partial.boundary_weights.sum(axis=0)).T
-        return Answer(
+        answer = Answer(
             moments=self._moments(video, spans[is_used], logits[is_used].astype(np.float64)),
             highlight=partial.highlight.clip(0, 1),
             starts=starts,
@@ -199,19 +221,34 @@ class WindowedPredictor:
             duration=video.duration,
             clips_total=video.source.num_clips if video.source else len(video.features),
             origin=video.origin,
+            seconds_searched=video.duration,
+            transcript=video.transcript if self.model.searches_speech else None,
         )
+        return _with_quotes(answer, video) if self.model.spec.timed_text else answer
 
     def _moments(self, video: Video, spans: np.ndarray, logits: np.ndarray) -> list[Moment]:
-        """Convert to seconds, move boundaries onto nearby cuts, and convert logits to scores."""
+        """Convert to seconds, move boundaries onto nearby cuts or cues, and convert logits to scores."""
         seconds = timeline.to_seconds(spans, len(video.features), video.duration)
         if video.changes is not None:
             seconds = cuts.snap_spans(seconds, video.changes, video.duration)
+        if self.model.spec.timed_text:
+            seconds = speech.snap_to_cues(seconds, video.cues, video.duration / len(video.features), video.duration)
         if not self.overlap:
             seconds = disjoint(seconds)
         scores = self.model.calibration(logits) if self.model.calibration else np.exp(logits)
         return [
             Moment(start, end, score) for (start, end), score in zip(seconds.tolist(), scores.tolist()) if start < end
         ]
+
+
+def _with_quotes(answer: Answer, video: Video) -> Answer:
+    """The answer from a transcript, in which only the time that is spoken counts as searched."""
+    reasons = {
+        moment: Reason((SPEECH,), speech.quote(video.cues, moment, answer.highlight, video.duration))
+        for moment in answer.moments
+    }
+    spoken_seconds = sum(cue.end - cue.start for cue in video.cues)
+    return replace(answer, reasons=reasons, seconds_searched=min(spoken_seconds, video.duration))
 
 
 def _to_numpy(tensor: Tensor) -> np.ndarray:

@@ -41,7 +41,8 @@ class InputSpec:
         ensemble_size: How many heads are trained side by side and averaged.
         budgeted: Whether the network is told which clips were seen.
         learn_from_queries: False keeps it from learning anything about particular sentences by gradient.
-        use_transcript: Whether it reads transcripts.
+        use_transcript: Whether transcripts are read beside its features.
+        timed_text: Whether its features are those of a transcript.
         zero_shot_only: Whether it answers as the zero-shot localizer, which training did not beat.
         stream_dims: The dimensions of joined feature streams, for a network that takes them apart.
     """
@@ -55,6 +56,7 @@ class InputSpec:
     budgeted: bool = False
     learn_from_queries: bool = True
     use_transcript: bool = False
+    timed_text: bool = False
     zero_shot_only: bool = False
     stream_dims: list[int] = field(default_factory=list)
 

@@ -1,6 +1,8 @@
 """Platt scaling of a network's logits into the probability that a sentence happens, and the "no match" threshold."""
 
+import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -11,6 +13,45 @@ FIT_STEPS = 500
 # A positive slope keeps the ranking of moments, even if the network has learned nothing.
 MIN_SLOPE = 1e-3
 
+# A threshold that follows the amount searched is stated for this many seconds.
+REFERENCE_SECONDS = 60.0
+# Each stretch of this length is one more chance of a false match.
+SECONDS_PER_CHANCE = 15.0
+# The threshold rises as this quantile of the highest of that many normal variables does (the Sidak correction).
+REFUSED_FRACTION = 0.75
+# The logit of a score of exactly 0 or 1 is taken as that of one this far from it.
+_SMALLEST_PROB = 1e-15
+
+
+def sigmoid(logits: np.ndarray | float) -> np.ndarray:
+    """Compute the logistic function, in a form that cannot overflow.
+
+    Args:
+        logits: Of any shape.
+
+    Returns:
+        Probabilities of the same shape.
+    """
+    return np.exp(-np.logaddexp(0.0, -logits))
+
+
+def logit(prob: float) -> float:
+    """Invert `sigmoid`.
+
+    Args:
+        prob: From 0 to 1.
+
+    Returns:
+        Its log odds, which are finite.
+    """
+    return math.log(max(prob, _SMALLEST_PROB) / max(1 - prob, _SMALLEST_PROB))
+
+
+def _chance_level(seconds: float) -> float:
+    """The best match that chance gives in so many seconds, in standard deviations of one stretch's."""
+    num_chances = max(1, seconds / SECONDS_PER_CHANCE)
+    return NormalDist().inv_cdf(REFUSED_FRACTION ** (1 / num_chances))
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -20,11 +61,14 @@ class Calibration:
         slope: The factor on the logits.
         bias: What is added after that.
         threshold: A moment whose calibrated score is under this is no match.
+        threshold_growth: If this is above zero, `threshold` holds for one minute of video. Its logit rises by this
+            much for each standard deviation by which chance matches do, as more is searched.
     """
 
     slope: float = 1.0
     bias: float = 0.0
     threshold: float = 0.0
+    threshold_growth: float = 0.0
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
         """Turn logits into probabilities.
@@ -38,9 +82,25 @@ class Calibration:
         >>> Calibration(slope=2.0, bias=-4.0)(np.array([2.0, -np.inf])).tolist()
         [0.5, 0.0]
         """
-        scaled = self.slope * logits.astype(np.float64) + self.bias
-        # The sigmoid, in a form that cannot overflow.
-        return np.exp(-np.logaddexp(0.0, -scaled))
+        return sigmoid(self.slope * logits.astype(np.float64) + self.bias)
+
+    def threshold_for(self, seconds: float) -> float:
+        """Give the threshold that keeps false matches equally rare however much is searched.
+
+        Args:
+            seconds: The length of the video, or of all the videos together.
+
+        Returns:
+            The lowest score that is a match.
+
+        >>> calibration = Calibration(threshold=0.2, threshold_growth=1.0)
+        >>> [round(calibration.threshold_for(seconds), 2) for seconds in (15, 60, 3600)]
+        [0.1, 0.2, 0.54]
+        """
+        if not self.threshold_growth:
+            return self.threshold
+        rise = _chance_level(seconds) - _chance_level(REFERENCE_SECONDS)
+        return float(sigmoid(logit(self.threshold) + self.threshold_growth * rise))
 
 
 def fit_calibration(present: np.ndarray, absent: np.ndarray) -> Calibration:

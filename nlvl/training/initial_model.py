@@ -11,7 +11,7 @@ from nlvl.data.statistics import sample_videos
 from nlvl.inference.model import LazyEncoder, Model
 from nlvl.models.base import MODELS, InputSpec, Network, build_network
 from nlvl.models.layers.query_embeddings import SentenceVector, WordEmbedding
-from nlvl.models.vslnet_plus import VSLNetPlus
+from nlvl.models.vslnet_plus import VSLNetPlus, v1
 from nlvl.models.zero_shot import ZeroShot
 from nlvl.text import QUERY_ENCODERS, QueryEncoder, TextContext, TextSpec
 from nlvl.text.tower import TowerText
@@ -82,16 +82,19 @@ def continued_model(earlier: Model[Network], config: Config, data: TrainingData)
     """
     _require_same_features(earlier, config, data)
     mismatch = f"{config.init_from} has another architecture"
-    if config.model.name != earlier.settings.name:
+    # A superseded network goes on as it is, under its own name.
+    is_superseded = earlier.settings.name == v1.NAME and config.model.name == "vslnet_plus"
+    if config.model.name != earlier.settings.name and not is_superseded:
         raise InputError(f"{mismatch}: model={earlier.settings.name}")
     spec = _input_spec(config, data, earlier.spec.text)
     spec = replace(
         spec,
         ensemble_size=getattr(config.model, "scorers", None) or earlier.spec.ensemble_size,
         learn_from_queries=earlier.spec.learn_from_queries,
+        use_transcript=spec.use_transcript and not is_superseded,
         budgeted=spec.budgeted or earlier.spec.budgeted,
     )
-    network = build_network(config.model, spec)
+    network = build_network(replace(config.model, name=earlier.settings.name), spec)
     # A localizer that is to learn about budgets only now starts with those weights at zero.
     gap_weights = {name: tensor for name, tensor in network.state_dict().items() if "from_gaps" in name}
     try:

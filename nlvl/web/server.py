@@ -24,6 +24,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from feature_extraction.errors import InputError
+from feature_extraction.sound import has_sound
 from nlvl.data.budget_amounts import parse_budget
 from nlvl.data.queries import validate_query
 from nlvl.inference.chapterer import Chapterer
@@ -244,7 +245,8 @@ def _answer_query(upload: Upload, query: str, budget: str | float | None, inches
     timeline = plot_timeline(answer, top_k=TOP_K, width=inches, title=False)
     return {
         "query": query,
-        "moments": [moment._asdict() for moment in moments],
+        "moments": [moment._asdict() | answer.reason(moment).to_json() for moment in moments],
+        "skipped_sound": not moments and answer.lacks_transcript and has_sound(upload.file),
         "clips_encoded": answer.clips_encoded,
         "clips_total": answer.clips_total,
         "timeline": render(timeline, "svg", dpi=TIMELINE_DPI).decode(),

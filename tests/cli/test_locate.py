@@ -95,11 +95,6 @@ def assert_zero_shot_tells_scenes_apart(scenes, rng):
     assert localizer.locate(video, "11") == []
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="Zero-shot cannot yet reject a long stretch of other scenes whose vectors are not orthogonal to the query's",
-)
 def test_zero_shot_finds_a_scene_refuses_a_stranger_and_sees_a_repeat():
     rng = np.random.default_rng(0)
     assert_zero_shot_tells_scenes_apart(rng.normal(size=(12, 64)), rng)

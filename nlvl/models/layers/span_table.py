@@ -46,6 +46,19 @@ def at_last_clip(values: Tensor, longest: int, beyond: float = 0.0) -> Tensor:
     return F.pad(values, (0, longest - 1), value=beyond).unfold(-1, longest, 1)
 
 
+def highest(values: Tensor, longest: int) -> Tensor:
+    """Find the highest of some per-clip values within each span.
+
+    Args:
+        values: (..., T).
+        longest: K.
+
+    Returns:
+        (..., T, K).
+    """
+    return at_last_clip(values, longest, IMPOSSIBLE).cummax(dim=-1).values
+
+
 def span_table(start: Tensor, end: Tensor, inside: Tensor, length_prior: Tensor, longest: int) -> Tensor:
     """Score each span as start[first clip] + end[last clip] + mean(inside[its clips]) + prior(its length).
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +45,7 @@ class VSLNetPlus(SpanNetwork):
     default_text = "transformers"
     takes_sentences = True
     compares_videos = True
+    zero_shot_class: ClassVar[type[ZeroShot]] = ZeroShot
     settings: VSLNetPlusSettings
 
     def __init__(self, settings: VSLNetPlusSettings, spec: InputSpec) -> None:
@@ -52,7 +53,7 @@ class VSLNetPlus(SpanNetwork):
         self.sentence_vector = SentenceVector(spec.text)
         self.projection = RidgeProjection(spec.feature_dim, spec.text.dim)
         self.heads = nn.ModuleList(SpanHead(settings, spec) for _ in range(spec.ensemble_size))
-        self.zero_shot = ZeroShot(spec) if spec.text.is_tower else None
+        self.zero_shot = self.zero_shot_class(spec) if spec.text.is_tower else None
 
     def encode_sentences(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Turn each query into one vector.
@@ -99,7 +100,8 @@ class VSLNetPlus(SpanNetwork):
             video_index=batch.video_index,
             groups=groups,
             gaps=batch.gaps,
-            zero_shot=self.zero_shot(batch) if self.zero_shot else None,
+            # Training batches have no keyword matches, so the heads never learned to expect them.
+            zero_shot=self.zero_shot(replace(batch, keyword_matches=None)) if self.zero_shot else None,
         )
 
     @override

@@ -151,6 +151,7 @@ class VSLNetPlusRecipe(Recipe[VSLNetPlus]):
             longest_span,
             ensemble_size=settings.scorers or int(np.clip(round(WORK_BUDGET / work_per_head), 1, LARGEST_ENSEMBLE)),
             learn_from_queries=not text.is_tower or len(data.train) >= FEW_MOMENTS,
+            use_transcript=text.is_tower,
         )
 
     @override

@@ -107,9 +107,11 @@ async function ask() {
   const found = await call(`videos/${own}/locate`, "POST", { query: $("query").value, budget: $("budget").value || null, inches });
   if (own !== video) return;
   $("asked").textContent = found.query;
-  $("looked").textContent = `${found.moments.length ? "" : "No match. "}Looked at ${found.clips_encoded} of ${found.clips_total} clips.`;
+  $("looked").textContent = `${found.moments.length ? "" : "No match. "}Looked at ${found.clips_encoded} of ${found.clips_total} clips.`
+    + (found.skipped_sound ? " The sound was not searched; to search it, start the server with --speech." : "");
   $("moments").replaceChildren(...found.moments.map((moment, rank) => entry(moment,
-    ["span", rank + 1, "quiet"], ["b", `${clock(moment.start)} – ${clock(moment.end)}`], ["span", `score ${moment.score.toFixed(2)}`, "quiet"])));
+    ["span", rank + 1, "quiet"], ["b", `${clock(moment.start)} – ${clock(moment.end)}`], ["span", `score ${moment.score.toFixed(2)}`, "quiet"],
+    ...(moment.quote === null ? [] : [["span", moment.matched.join(" and "), "quiet"], ["q", moment.quote]]))));
   $("result").hidden = false;
   const picture = new DOMParser().parseFromString(found.timeline, "image/svg+xml").documentElement;
   picture.querySelector("style")?.remove();

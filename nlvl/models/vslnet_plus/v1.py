@@ -1,19 +1,26 @@
-"""Spans from a video-text encoder's similarities alone. Nothing is learned; docs/models.md has the method."""
+"""`vslnet_plus_v1`: what model folders of formats 2 and 3 hold if their queries go through a text tower.
+
+Its heads were trained to correct the zero-shot decoder that is in this file, so that decoder must not change.
+"""
 
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 from typing_extensions import override
 
 from nlvl.data.batches import Batch
-from nlvl.models.base import InputSpec, ModelSettings, Proposals, SpanNetwork
+from nlvl.models.base import Proposals, register_model
 from nlvl.models.layers import span_table
 from nlvl.models.layers.grouping import QueryGroups
+from nlvl.models.vslnet_plus.ensemble import VSLNetPlus
+from nlvl.models.vslnet_plus.settings import VSLNetPlusSettings
+from nlvl.models.zero_shot import ZeroShot, ZeroShotOutputs
+
+NAME = "vslnet_plus_v1"
 
 # In clips.
-WINDOW = 2048
 LONGEST_SPAN = 128
 
 # A clip's match is averaged with those of the clips this near, weighted by a softmax of their cosines with it.
@@ -46,25 +53,6 @@ CHANGE_SCALE = 10
 FEEDBACK_SHARPNESS = 3
 # A clip's best match among the background sentences is usually about this.
 USUAL_BEST_BACKGROUND = 2
-NUM_SIGNALS = 9
-
-
-class ZeroShotOutputs(NamedTuple):
-    """What the similarities say of each query.
-
-    Attributes:
-        table: (Q, T, K), the log probability of each span if the sentence happens.
-        presence: (Q, 1, 1), the log odds that it does.
-        peaks: (Q, T, K), the best match within each span.
-        highlight: (Q, T) logits.
-        signals: (Q, T, NUM_SIGNALS), what the table was made of, for a trained head to read.
-    """
-
-    table: Tensor
-    presence: Tensor
-    peaks: Tensor
-    highlight: Tensor
-    signals: Tensor
 
 
 class _Matches(NamedTuple):
@@ -120,43 +108,23 @@ def scene_changes(similarity: Tensor) -> Tensor:
     return torch.cat([outer_edge, inner_edges, outer_edge], dim=1)
 
 
-class ZeroShot(SpanNetwork):
-    """Scores a span for its best match, for its clips' matches, and for starting and ending where the scene changes.
+class SceneDecoder(ZeroShot):
+    """Scores a span for its best match, for its clips' matches, and for starting and ending where the scene changes."""
 
-    Args:
-        spec: Of features and queries from the two towers of one encoder.
-
-    Attributes:
-        background: (sentences, D), the vectors of some everyday sentences. The caller fills it.
-    """
-
-    takes_sentences = True
-    compares_videos = True
-
-    def __init__(self, spec: InputSpec) -> None:
-        super().__init__(ModelSettings(name="zero_shot"), spec)
-        self.background = nn.Parameter(torch.zeros(spec.text.num_background, spec.feature_dim), requires_grad=False)
-
+    @override
     def forward(self, batch: Batch) -> ZeroShotOutputs:
-        """Score every span.
-
-        Args:
-            batch: Videos of one length, and queries that are one vector each.
-
-        Returns:
-            The scores, and what they were made of.
-        """
         with torch.autocast(batch.features.device.type, enabled=False):
             clips = F.normalize(batch.features, dim=2)
             groups = QueryGroups(batch.video_of, len(clips), clips.device)
             similarity = local_similarity(clips, POOLING_REACH)
             matches = self._match(batch, clips, similarity, groups)
             edges = SCENE_WEIGHT * scene_changes(similarity)[batch.video_index]
-            table, peaks = self._score_spans(matches, edges)
+            table = self._score_spans(matches, edges)
             presence = PRESENCE_SLOPE * matches.blended.amax(dim=1) - PRESENCE_BIAS
             change = 1 - similarity[..., POOLING_REACH - 1]
             signals = _signals(matches, edges, change[batch.video_index], _feedback(matches, clips, groups))
-            return ZeroShotOutputs(table, presence[:, None, None], peaks, HIGHLIGHT_SHARPNESS * matches.inside, signals)
+            highlight = HIGHLIGHT_SHARPNESS * matches.inside
+            return ZeroShotOutputs(table, presence[:, None, None], matches.blended, highlight, signals)
 
     def _match(self, batch: Batch, clips: Tensor, similarity: Tensor, groups: QueryGroups) -> _Matches:
         # Measuring in units of how much everyday sentences differ puts every encoder on one scale.
@@ -176,10 +144,10 @@ class ZeroShot(SpanNetwork):
         inside = (pooled - (best + usual) / 2) / (best - usual + SMALLEST_RANGE)
         return _Matches(raw, pooled, (raw + pooled) / 2, best, inside, best_background)
 
-    def _score_spans(self, matches: _Matches, edges: Tensor) -> tuple[Tensor, Tensor]:
-        """The log probability of each span, and the best match within it, both (Q, T, K)."""
+    def _score_spans(self, matches: _Matches, edges: Tensor) -> Tensor:
+        """(Q, T, K), the log probability of each span."""
         longest = min(self.spec.longest_span or LONGEST_SPAN, matches.raw.shape[1])
-        peaks = span_table.at_last_clip(matches.blended, longest).cummax(dim=2).values
+        peaks = _peaks(matches.blended, longest)
         # The sum over a span's clips is the running sum at its last clip, less that before its first.
         running_sum = INSIDE_WEIGHT * matches.inside.cumsum(dim=1)
         as_last_clip = edges[:, 1:] + running_sum
@@ -188,7 +156,7 @@ class ZeroShot(SpanNetwork):
         table += span_table.at_last_clip(as_last_clip, longest, span_table.IMPOSSIBLE)
         table += as_first_clip[..., None]
         table -= table.flatten(1).logsumexp(dim=1)[:, None, None]
-        return table, peaks
+        return table
 
     @override
     def propose(self, batch: Batch) -> Proposals:
@@ -196,10 +164,22 @@ class ZeroShot(SpanNetwork):
         proposals = span_table.propose(outputs.table + outputs.presence, outputs.highlight)
         # However sure the best span is, no other scores above what its own best match would.
         start, end = proposals.spans.long().unbind(dim=2)
-        longest = outputs.peaks.shape[2]
-        own_peak = outputs.peaks.flatten(1).gather(1, start * longest + end - start - 1)
+        longest = outputs.table.shape[2]
+        own_peak = _peaks(outputs.strengths, longest).flatten(1).gather(1, start * longest + end - start - 1)
         ceiling = PRESENCE_SLOPE * own_peak - PRESENCE_BIAS
         return proposals._replace(scores=torch.minimum(proposals.scores, ceiling))
+
+
+@register_model(NAME, VSLNetPlusSettings)
+class VSLNetPlusV1(VSLNetPlus):
+    """`vslnet_plus` on the `SceneDecoder`."""
+
+    zero_shot_class = SceneDecoder
+
+
+def _peaks(matches: Tensor, longest: int) -> Tensor:
+    """(Q, T, K): the best match within each span."""
+    return span_table.at_last_clip(matches, longest).cummax(dim=2).values
 
 
 def _feedback(matches: _Matches, clips: Tensor, groups: QueryGroups) -> Tensor:
@@ -211,7 +191,7 @@ def _feedback(matches: _Matches, clips: Tensor, groups: QueryGroups) -> Tensor:
 
 
 def _signals(matches: _Matches, edges: Tensor, change: Tensor, feedback: Tensor) -> Tensor:
-    """(Q, T, NUM_SIGNALS), each halved or doubled to about unit size."""
+    """(Q, T, 9), each halved or doubled to about unit size."""
     signals = [
         matches.raw / 2,
         matches.pooled / 2,
