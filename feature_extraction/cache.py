@@ -1,7 +1,10 @@
 """Reading and writing arrays in the user's cache, whose files may be deleted or damaged at any time."""
 
+import errno
 import logging
+import lzma
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +21,19 @@ log = logging.getLogger(__name__)
 # This format is a zip archive, whose checksum for each array reveals damage.
 SUFFIX = ".npz"
 
-_UNAVAILABLE_ERRORS = (FileNotFoundError, NotADirectoryError, PermissionError)
 # What zipfile and NumPy raise on damaged bytes. The last two come from parsing an array's header.
-_DAMAGE_ERRORS = (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError, SyntaxError, TokenError)
+_DAMAGE_ERRORS = (
+    zipfile.BadZipFile,
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    SyntaxError,
+    TokenError,
+)
 
 
 def write_cached(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -49,7 +62,7 @@ def read_cached(path: Path, names: Sequence[str]) -> list[np.ndarray] | None:
     """
     try:
         return read_arrays(path, names)
-    except _UNAVAILABLE_ERRORS:
+    except OSError:
         return None
     except DamageError:
         log.warning("%s is damaged; what it held is encoded again", path)
@@ -69,15 +82,16 @@ def read_arrays(path: Path, names: Sequence[str]) -> list[np.ndarray]:
         The arrays in the order of `names`.
 
     Raises:
-        OSError: If the file is absent, or may not be read.
+        OSError: If the file is absent, or the system cannot read it.
         DamageError: If it is not as it was written.
     """
     try:
         with zipfile.ZipFile(path) as archive:
             return [_read_member(archive, f"{name}.npy") for name in names]
-    except _UNAVAILABLE_ERRORS:
-        raise
     except _DAMAGE_ERRORS as error:
+        # A damaged offset gives EINVAL. Any other error of the system says nothing about the file's bytes.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise DamageError(f"{path} is damaged") from error
 
 

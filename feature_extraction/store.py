@@ -19,7 +19,7 @@ from feature_extraction.provenance import Provenance
 from feature_extraction.shards import Entry, new_shard_name, read_provenance, shard_bytes, shard_names
 from feature_extraction.stream import Stream
 from feature_extraction.transcript import Transcript
-from feature_extraction.transcript_files import KINDS, NO_WORDS, SPOKEN, erase_all_but, read_stored
+from feature_extraction.transcript_files import KINDS, NO_WORDS, SPOKEN, erase_all_but, read_stored, stored_files
 
 __all__ = [
     "Provenance",
@@ -100,6 +100,8 @@ class Store(Stream):
         key = self.key(name)
         listed_kinds = self.catalog.transcripts.get(key)
         wordless = None if listed_kinds is None else NO_WORDS
+        if not listed_kinds and key not in self._keys_with_transcript_files:
+            return wordless
         for kind in KINDS:
             try:
                 transcript = read_stored(self.path, key, kind, listed_kinds or ())
@@ -143,6 +145,10 @@ class Store(Stream):
         files_of_name = [location.file for location in self.locations[name]]
         without_repeats = dict.fromkeys(files_of_name + self._files_by_key[key])
         return Origin(tuple(Path(file) for file in without_repeats if file), key)
+
+    @cached_property
+    def _keys_with_transcript_files(self) -> set[str]:
+        return set(stored_files(self.path))
 
     @cached_property
     def _files_by_key(self) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from feature_extraction import cache
 from feature_extraction.errors import DamageError
+from feature_extraction.files import is_key
 from feature_extraction.transcript import Cue, Transcript
 
 # The subfolder of a store that holds its transcripts.
@@ -95,6 +96,23 @@ def read_stored(store: Path, key: str, kind: str, listed_kinds: Collection[str])
     return transcript
 
 
+def stored_files(store: Path) -> dict[str, list[str]]:
+    """List the transcripts that a store has files of.
+
+    Args:
+        store: The store's folder.
+
+    Returns:
+        The files' names, by the content key of their video.
+    """
+    names: dict[str, list[str]] = {}
+    for path in (store / TRANSCRIPTS_FOLDER).glob(f"*{cache.SUFFIX}"):
+        key = path.name.partition(".")[0]
+        if is_key(key):
+            names.setdefault(key, []).append(path.name)
+    return names
+
+
 def erase_all_but(store: Path, keys: Collection[str]) -> None:
     """Erase the transcripts of all other videos than these.
 
@@ -102,8 +120,7 @@ def erase_all_but(store: Path, keys: Collection[str]) -> None:
         store: The store's folder.
         keys: The content keys of the videos that stay.
     """
-    for kind in KINDS:
-        for path in (store / TRANSCRIPTS_FOLDER).glob(stored_path(store, "*", kind).name):
-            key = path.name.partition(".")[0]
-            if key not in keys:
-                path.unlink(missing_ok=True)
+    for key, names in stored_files(store).items():
+        if key not in keys:
+            for name in names:
+                (store / TRANSCRIPTS_FOLDER / name).unlink(missing_ok=True)

@@ -32,7 +32,7 @@ from feature_extraction.encoders.voice import (
 )
 from feature_extraction.errors import DamageError
 from feature_extraction.files import cache_folder, content_key, file_key, video_key
-from feature_extraction.sound import find_sound_track
+from feature_extraction.sound import find_sound_track, has_sound
 from feature_extraction.transcript import SENTENCE_END, Cue, Transcript
 from feature_extraction.transcript_files import read_transcript, write_transcript
 from feature_extraction.video import VideoFile
@@ -94,7 +94,8 @@ class Transcriber:
             VideoError: If the video cannot be read.
             InputError: If the model cannot be fetched or loaded.
         """
-        if not use_disk_cache:
+        # The cache's key needs the weights, which a video without sound should not have to wait for.
+        if not (use_disk_cache and has_sound(file)):
             return self._transcribe(file, on_progress)
         name = content_key([ascii((video_key(file), self.key, METHOD_VERSION)).encode()])
         path = cache_folder("transcripts") / f"{name}{cache.SUFFIX}"

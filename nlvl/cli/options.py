@@ -85,7 +85,7 @@ def table_options(columns: list[str] | None, fps: float | None) -> TableOptions 
 
 
 def choose_transcriber(speech: bool, speech_model: str | None, device: str | None) -> "Transcriber | None":
-    """Make the transcriber that the options ask for. It loads nothing until it is used.
+    """Make the transcriber that the options ask for. The model is loaded only when it is used.
 
     Args:
         speech: The value of `--speech`.
@@ -94,11 +94,18 @@ def choose_transcriber(speech: bool, speech_model: str | None, device: str | Non
 
     Returns:
         The transcriber, or None if neither of the first two was given.
+
+    Raises:
+        InputError: If a model is named that cannot be fetched.
     """
     if not (speech or speech_model):
         return None
+    from feature_extraction.encoders.hub import model_folder
     from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
 
+    if speech_model:
+        # A mistyped name is refused now, and not after hours of encoding pictures.
+        model_folder(speech_model)
     return Transcriber(speech_model or DEFAULT_SPEECH_MODEL, device)
 
 
