@@ -53,12 +53,12 @@ def test_a_sentence_that_whisper_skips_is_heard_again(transcriber, talk):
     recognize = Recognizer.recognize
     windows = []
 
-    def skip_the_first_start(self, samples, languages):
+    def skip_the_first_sentence(self, samples, languages):
         windows.append(samples)
         words = recognize(self, samples, languages)
         return words[-3:] if len(windows) == 1 else words
 
-    with patch.object(Recognizer, "recognize", skip_the_first_start):
+    with patch.object(Recognizer, "recognize", skip_the_first_sentence):
         first, second = transcriber.transcribe(talk[0], use_disk_cache=False).cues
     assert "morning" in first.text
     assert "water" in second.text
