@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from feature_extraction.timeline import format_time
 
-# YouTube shows chapters only if each is at least this long.
+# YouTube shows chapters only if there are at least so many, and each is at least this long.
+YOUTUBE_MIN_CHAPTERS = 3
 YOUTUBE_MIN_SECONDS = 10.0
 
 
@@ -23,6 +24,44 @@ class Chapter(NamedTuple):
     start: float
     end: float
     title: str
+
+
+def numbered_title(number: int) -> str:
+    """Name a chapter that has no title of its own.
+
+    Args:
+        number: Its place among the chapters, from 1.
+
+    Returns:
+        The title.
+    """
+    return f"Step {number}"
+
+
+def youtube_chapters(chapters: Sequence[Chapter]) -> list[Chapter]:
+    """Merge each chapter that is too short for YouTube into the next, or at the end into the one before.
+
+    Args:
+        chapters: A video's chapters in order, of which there is at least one.
+
+    Returns:
+        At least one chapter, starting at whole seconds. Those with no title of their own are numbered anew.
+
+    >>> youtube_chapters([Chapter(0, 4, "Step 1"), Chapter(4, 30.5, "Step 2"), Chapter(30.5, 50, "Fold it")])
+    [Chapter(start=0, end=30, title='Step 1'), Chapter(start=30, end=50, title='Fold it')]
+    """
+    merged: list[Chapter] = []
+    start = 0
+    for number, chapter in enumerate(chapters, 1):
+        end = int(chapter.end)
+        is_long_enough = end - start >= YOUTUBE_MIN_SECONDS
+        is_only_chapter = number == len(chapters) and not merged
+        if is_long_enough or is_only_chapter:
+            is_untitled = chapter.title == numbered_title(number)
+            merged.append(Chapter(start, end, numbered_title(len(merged) + 1) if is_untitled else chapter.title))
+            start = end
+    merged[-1] = merged[-1]._replace(end=chapters[-1].end)
+    return merged
 
 
 def _as_table(chapters: Sequence[Chapter]) -> str:
@@ -56,17 +95,8 @@ def _vtt_timestamp(seconds: float) -> str:
 
 
 def _as_youtube(chapters: Sequence[Chapter]) -> str:
-    """Lines for a video's description. A chapter that is too short joins the next, or at the end the one before."""
-    lines: list[str] = []
-    start = 0
-    for chapter in chapters:
-        end = int(chapter.end)
-        is_long_enough = end - start >= YOUTUBE_MIN_SECONDS
-        is_only_line = chapter.end == chapters[-1].end and not lines
-        if is_long_enough or is_only_line:
-            lines.append(f"{format_time(start, decimals=0)} {chapter.title}")
-            start = end
-    return "\n".join(lines)
+    """Lines for a video's description."""
+    return "\n".join(f"{format_time(start, decimals=0)} {title}" for start, _, title in youtube_chapters(chapters))
 
 
 # The formatter for each value of `--format`. Each takes a video's chapters in order, of which there is at least one.
