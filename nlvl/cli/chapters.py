@@ -30,7 +30,7 @@ MAX_BEAM = 64
 
 
 def chapters(
-    video: Annotated[Path, Argument(help="A video, a file of features, or a store with --video.")],
+    video: Annotated[Path, Argument(help="A video, subtitles alone, a file of features, or a store with --video.")],
     model: Annotated[Path | None, Option(help="A run of experiment=steps. Without one, nothing is trained.")] = None,
     captioner: CaptionerRun = None,
     transcript: Annotated[Path | None, Option(help="SRT or WebVTT. By default the one beside the video.")] = None,
@@ -46,7 +46,7 @@ def chapters(
     as_json: Json = False,
 ) -> None:
     """Split a video into contiguous, titled steps."""
-    from nlvl.chapters.formats import FORMATS
+    from nlvl.chapters.formats import FORMATS, YOUTUBE_MIN_CHAPTERS, youtube_chapters
 
     if output_format.lower() not in FORMATS:
         raise InputError(f"the format is {output_format!r}; choose {', '.join(FORMATS)}")
@@ -55,15 +55,23 @@ def chapters(
     if model or captioner:
         encoder_choice.require_left_to_model()
     require_paths(video, model, captioner, transcript)
-    from nlvl.inference.chapterer import Chapterer
+    from nlvl.inference.chapterer import Chapterer, is_subtitle_file
     from nlvl.inference.collection import collect
 
     chapterer = Chapterer.load(model, captioner, encoder_choice.build, device, weights)
-    collection = collect(chapterer.loader, [video], duration, trust).pick(video_name, video)
-    (named_video,) = collection.videos.values()
-    opened_video = named_video.open()
-    subtitles = transcript or _cues_beside(opened_video.origin)
-    text = FORMATS[output_format](chapterer.chapters(opened_video, subtitles, beam))
+    if is_subtitle_file(video):
+        if transcript or video_name:
+            raise InputError(f"{video}: is a transcript already, and takes no --transcript or --video")
+        found = chapterer.speech_chapters(video, duration)
+    else:
+        collection = collect(chapterer.loader, [video], duration, trust).pick(video_name, video)
+        (named_video,) = collection.videos.values()
+        opened_video = named_video.open()
+        found = chapterer.chapters(opened_video, transcript or _cues_beside(opened_video.origin), beam)
+
+    if output_format == "youtube" and (num_chapters := len(youtube_chapters(found))) < YOUTUBE_MIN_CHAPTERS:
+        print_note(f"YouTube shows chapters only if there are at least {YOUTUBE_MIN_CHAPTERS}; this has {num_chapters}")
+    text = FORMATS[output_format](found)
     if output_format == "vtt":
         print_utf8(text)
     else:

@@ -1,12 +1,11 @@
 """The Python API for chapters."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,17 +14,20 @@ from feature_extraction import timeline
 from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
+from feature_extraction.encoders.sentences import SentenceEncoder
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.sources import ClipSource
-from feature_extraction.transcript import Cue
+from feature_extraction.transcript import Cue, Transcript
 from nlvl.chapters.change_points import change_points
-from nlvl.chapters.formats import Chapter
-from nlvl.chapters.markers import headline, remove_markers
+from nlvl.chapters.formats import Chapter, numbered_title
 from nlvl.chapters.peaks import find_peaks
 from nlvl.chapters.sampling import sample_span
+from nlvl.chapters.titles import topic_titles
+from nlvl.chapters.topics import topic_starts
+from nlvl.data.cues import whole_sentences
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.subtitles import read_subtitles
+from nlvl.data.subtitles import SUFFIXES, read_subtitles
 from nlvl.inference.captioning import write_captions
 from nlvl.inference.model import Model
 from nlvl.inference.model_folder import load_model
@@ -41,14 +43,28 @@ CHANGE_POINT_GRID = timeline.Grid(seconds_per_row=2.0)
 # A chapter starts at a whole millisecond.
 DECIMALS = 3
 
+# An SRT or WebVTT file, its cues, or a transcript, which may bring its vectors.
+AnyTranscript = str | Path | Sequence[Cue] | Transcript
+
+
+class _Speech(NamedTuple):
+    """Whole sentences in order of time, and their vectors (len(sentences), dim)."""
+
+    sentences: Sequence[Cue]
+    vectors: np.ndarray
+
+
+_NO_SPEECH = _Speech((), np.zeros((0, 0)))
+
 
 class Chapterer:
     """Splits a video into contiguous, titled steps. Get one from `load`.
 
     Args:
-        steps: A boundary model. Without one, steps start at the features' change points.
+        steps: A boundary model. Without one, steps start where the picture or the topic changes.
         captioner: A model that writes the titles.
         loader: Says what the features are, where there is no model to.
+        sentence_encoder: Reads the speech, for its topics and their titles. It is loaded only when there are words.
 
     Raises:
         InputError: If a model is one for another task, or they do not all take the same features.
@@ -59,9 +75,11 @@ class Chapterer:
         steps: Model[Network] | None = None,
         captioner: Model[Network] | None = None,
         loader: VideoLoader | None = None,
+        sentence_encoder: SentenceEncoder | None = None,
     ) -> None:
         self.steps = steps.require(StepNetwork) if steps else None
         self.captioner = captioner.require(S2VT) if captioner else None
+        self.sentence_encoder = sentence_encoder or SentenceEncoder()
         loaders = [VideoLoader.of(model) for model in (steps, captioner) if model]
         if loader:
             loaders.append(loader)
@@ -101,6 +119,7 @@ class Chapterer:
             load_model(Path(steps), device, weights) if steps else None,
             load_model(Path(captioner), device, weights) if captioner else None,
             VideoLoader(FeatureRecord(), cache(encoder)),
+            SentenceEncoder(device=device),
         )
 
     def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
@@ -146,43 +165,137 @@ class Chapterer:
 
         Args:
             video: What `encode` gave.
-            cues: Its transcript, for a boundary model that was trained with transcripts.
+            cues: Its transcript. A boundary model reads it only if it was trained with transcripts.
 
         Returns:
             The seconds, in order, but for any at the very start or end.
         """
         if self.steps:
-            times = _predicted_starts(self.steps, video, cues)
-        else:
-            times = change_points(_on_grid(video, CHANGE_POINT_GRID).features.numpy(), video.duration, video.changes)
-        return np.unique(times[(times > EDGE_SECONDS) & (times < video.duration - EDGE_SECONDS)])
+            return _within(_predicted_starts(self.steps, video, cues), video.duration)
+        return _untrained_starts(video, self._speech(_to_transcript(cues), video.duration, use_disk_cache=False))
 
     def chapters(
-        self, video: AnyVideo, transcript: str | Path | Sequence[Cue] | None = None, beam: int | None = None
+        self,
+        video: AnyVideo,
+        transcript: AnyTranscript | None = None,
+        beam: int | None = None,
+        use_disk_cache: bool = True,
     ) -> list[Chapter]:
         """Split a video into chapters.
 
         Args:
-            video: What `encode` or `open` gave, or a file's path.
-            transcript: An SRT or WebVTT file, or its cues.
+            video: What `encode` or `open` gave, or a file's path. A subtitle file is passed to `speech_chapters`.
+            transcript: An SRT or WebVTT file, its cues, or a `Transcript`.
             beam: The width of the captioner's beam search.
+            use_disk_cache: False keeps the transcript's vectors out of the user's cache.
 
         Returns:
-            Chapters that cover the video. Titles are the captioner's, or else the first words spoken, or else numbers.
+            Chapters that cover the video. Titles are the captioner's, or else the spoken topics, or else numbers.
 
         Raises:
-            InputError: If the video or the transcript cannot be read.
+            InputError: If the video or the transcript cannot be read, or both are subtitles.
         """
-        cues = transcript or []
-        if isinstance(cues, str | Path):
-            cues = read_subtitles(Path(cues))
+        if isinstance(video, str | Path) and is_subtitle_file(video):
+            if transcript is not None:
+                raise InputError(f"{video}: is a transcript already; give it alone, or give its video")
+            return self.speech_chapters(video, use_disk_cache=use_disk_cache)
+
+        transcript = _to_transcript(transcript or [])
         video = _on_grid(self.loader.to_video(video), self.loader.grid)
-        edges = [0.0, *self.starts(video, cues).round(DECIMALS).tolist(), video.duration]
-        titles = _captions(self.captioner, video, edges, beam) if self.captioner else _first_words(cues, edges)
-        return [
-            Chapter(start, end, title or f"Step {number}")
-            for number, ((start, end), title) in enumerate(zip(pairwise(edges), titles), 1)
-        ]
+        if self.steps and self.captioner:
+            speech = _NO_SPEECH
+        else:
+            speech = self._speech(transcript, video.duration, use_disk_cache)
+        starts = self.starts(video, transcript.cues) if self.steps else _untrained_starts(video, speech)
+        edges = _edges(starts, video.duration)
+        titles = _captions(self.captioner, video, edges, beam) if self.captioner else self._topics(speech, edges)
+        return _to_chapters(edges, titles)
+
+    def speech_chapters(
+        self, transcript: AnyTranscript, duration: float | None = None, use_disk_cache: bool = True
+    ) -> list[Chapter]:
+        """Split a recording into chapters by its words alone.
+
+        Args:
+            transcript: An SRT or WebVTT file, its cues, or a `Transcript`.
+            duration: The recording's length in seconds. By default it ends with its last cue.
+            use_disk_cache: False keeps the transcript's vectors out of the user's cache.
+
+        Returns:
+            Chapters that cover the recording, titled by their topics or else by numbers.
+
+        Raises:
+            InputError: If the transcript cannot be read or has no words, the duration is not positive, or there is a
+                trained model, which needs a picture.
+        """
+        transcript = _to_transcript(transcript)
+        if self.steps or self.captioner:
+            raise InputError(f"{transcript.source}: has no picture, which a trained model needs; give its video")
+        if duration is None:
+            duration = float(max((cue.end for cue in transcript.cues), default=0))
+        elif not 0 < duration < np.inf:
+            raise InputError(f"{transcript.source}: the duration is {duration:g}, and must be a number of seconds")
+        speech = self._speech(transcript, duration, use_disk_cache)
+        if not speech.sentences:
+            raise InputError(f"{transcript.source}: has no words to make chapters of")
+        edges = _edges(_within(topic_starts(*speech), duration), duration)
+        return _to_chapters(edges, self._topics(speech, edges))
+
+    def _speech(self, transcript: Transcript, duration: float, use_disk_cache: bool) -> _Speech:
+        """The sentences that start within a recording, and their vectors."""
+        sentences = whole_sentences(sorted(transcript.cues, key=lambda cue: cue.start))
+        num_within = sum(sentence.start < duration for sentence in sentences)
+        if not num_within:
+            return _NO_SPEECH
+        if sentences != list(transcript.cues):
+            # Any vectors are those of other cues.
+            transcript = Transcript(sentences, transcript.source)
+        vectors = self.sentence_encoder.encode_transcript(transcript, use_disk_cache).vectors
+        return _Speech(sentences[:num_within], np.asarray(vectors, np.float32)[:num_within])
+
+    def _topics(self, speech: _Speech, edges: list[float]) -> list[str]:
+        return topic_titles(speech.sentences, speech.vectors, edges[1:-1], self.sentence_encoder.embed)
+
+
+def is_subtitle_file(path: str | Path) -> bool:
+    """Tell by its name whether a file holds subtitles.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Whether it is named as SRT or WebVTT.
+    """
+    return Path(path).suffix.lower() in SUFFIXES
+
+
+def _to_transcript(transcript: AnyTranscript) -> Transcript:
+    if isinstance(transcript, Transcript):
+        return transcript
+    if isinstance(transcript, str | Path):
+        return Transcript(read_subtitles(Path(transcript)), str(transcript))
+    return Transcript(transcript, "the transcript")
+
+
+def _untrained_starts(video: Video, speech: _Speech) -> np.ndarray:
+    scenes = change_points(_on_grid(video, CHANGE_POINT_GRID).features.numpy(), video.duration, video.changes)
+    return _within(topic_starts(speech.sentences, speech.vectors, _within(scenes, video.duration)), video.duration)
+
+
+def _within(times: np.ndarray, duration: float) -> np.ndarray:
+    """The distinct times in order, but for any at the very start or end."""
+    return np.unique(times[(times > EDGE_SECONDS) & (times < duration - EDGE_SECONDS)])
+
+
+def _edges(starts: np.ndarray, duration: float) -> list[float]:
+    return [0.0, *starts.round(DECIMALS).tolist(), duration]
+
+
+def _to_chapters(edges: list[float], titles: list[str]) -> list[Chapter]:
+    return [
+        Chapter(start, end, title or numbered_title(number))
+        for number, ((start, end), title) in enumerate(zip(pairwise(edges), titles), 1)
+    ]
 
 
 def _on_grid(video: Video, grid: timeline.Grid) -> Video:
@@ -206,12 +319,3 @@ def _captions(model: Model[S2VT], video: Video, edges: list[float], beam: int | 
     spans = timeline.to_clips(np.array(list(pairwise(edges))), len(video.features), video.duration)
     moments = [sample_span(video.features, span, model.network.settings.frames) for span in spans]
     return write_captions(model, moments, beam)
-
-
-def _first_words(cues: Sequence[Cue], edges: list[float]) -> list[str]:
-    """Each chapter's first sentence. A cue belongs to the chapter in which its middle lies."""
-    inner_edges = edges[1:-1]
-    texts_by_chapter: list[list[str]] = [[] for _ in pairwise(edges)]
-    for cue in remove_markers(cues):
-        texts_by_chapter[bisect_right(inner_edges, (cue.start + cue.end) / 2)].append(cue.text)
-    return [headline(" ".join(texts)) for texts in texts_by_chapter]

@@ -39,7 +39,7 @@ def test_chapters_are_contiguous_and_titled_from_speech_or_by_number(nlvl, tmp_p
     (tmp_path / "film.en.srt").write_text(
         srt([(numbered[1]["start"], numbered[1]["end"], "Step two: fold it over. Then wait.")])
     )
-    assert nlvl("chapters", film, "--encoder", "motion", "--json").json[1]["title"] == "fold it over"
+    assert nlvl("chapters", film, "--encoder", "motion", "--json").json[1]["title"] == "Fold it over"
 
 
 def test_the_transcript_raises_f1_where_only_speech_marks_the_steps(nlvl, train, tmp_path):
@@ -96,3 +96,8 @@ def test_two_streams_are_fused_by_weight(train, shapes, tmp_path):
     assert network.decode(clips, 2) == network.decode(other, 2)
     network.stream_weights = network.stream_weights.flip(0)
     assert network.decode(clips, 2) != network.decode(other, 2)
+
+
+def test_a_trained_model_refuses_subtitles_without_their_video(nlvl, captioner, tmp_path):
+    (tmp_path / "talk.srt").write_text(srt([(0, 5, "Fold it over.")]))
+    assert "talk.srt: has no picture" in nlvl("chapters", tmp_path / "talk.srt", "--captioner", captioner).err
