@@ -90,7 +90,9 @@ def _clauses(text: str, words: Sequence[Word]) -> list[list[Word]]:
     """The words, split wherever more than spaces and quotation marks lies between two."""
     clauses = [list(words[:1])]
     for previous, word in pairwise(words):
-        if _PUNCTUATION.search(text, previous.end, word.start):
+        # Chinese and Japanese subtitles write a space for a comma.
+        is_spaced_apart = previous.end < word.start and previous.is_ideograph and word.is_ideograph
+        if is_spaced_apart or _PUNCTUATION.search(text, previous.end, word.start):
             clauses.append([])
         clauses[-1].append(word)
     return clauses

@@ -12,6 +12,7 @@ def forms(text):
 
 def test_phrases_stop_at_punctuation_and_stop_words_and_lose_their_quotes():
     assert set(forms('Well, the rule of "thirds" is old, really old')) == {"rule", "rule of thirds", "thirds", "old"}
+    assert set(forms("先和面 再发酵")) == {"先和面", "再发酵"}
     assert not forms("x" * (MAX_TITLE_CHARACTERS + 1))
 
 
