@@ -1,5 +1,6 @@
 """The sentence encoder, which puts timed text and queries into one space."""
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from feature_extraction import cache
+from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.hub import load_pretrained, load_tokenizer, model_folder, run_batched_by_length
 from feature_extraction.encoders.pieces import tokenize_in_pieces
@@ -23,6 +25,8 @@ from feature_extraction.transcript import Transcript
 DEFAULT_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # A longer text is encoded in pieces. Sentence models are trained on no more than about this many tokens.
 MAX_TOKENS = 256
+
+_LOADED_PARTS = ("_model", "_fast_model", "_tokenizer")
 
 
 class SentenceEncoder:
@@ -43,9 +47,8 @@ class SentenceEncoder:
         weight_files = sorted(self._folder.glob("*.safetensors"))
         return content_key(file_key(file).encode() for file in weight_files)
 
-    @torch.inference_mode()
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Encode texts.
+        """Encode texts in float32, so that a text's vector does not depend on the others.
 
         Args:
             texts: Of any length. Each distinct one is encoded once.
@@ -56,37 +59,10 @@ class SentenceEncoder:
         Raises:
             InputError: If the model cannot be fetched or loaded.
         """
-        if not texts:
-            return np.zeros((0, self._model.config.hidden_size), np.float32)
-        distinct = list(dict.fromkeys(texts))
-        limit = min(MAX_TOKENS, self._model.config.max_position_embeddings)
-        pieces_by_text = tokenize_in_pieces(distinct, self._tokenize, limit)
-        piece_sums = iter(run_batched_by_length(list(chain.from_iterable(pieces_by_text)), self._sum_states))
-        sums = [torch.stack(list(islice(piece_sums, len(pieces)))).sum(dim=0) for pieces in pieces_by_text]
-        vectors = F.normalize(torch.stack(sums), dim=1).numpy()
-        index_of = {text: index for index, text in enumerate(distinct)}
-        return vectors[[index_of[text] for text in texts]]
-
-    def embed_cached(self, texts: Sequence[str]) -> np.ndarray:
-        """Do as `embed`, and keep the result in the user's cache for the next time that these very texts are asked for.
-
-        Args:
-            texts: Of any length.
-
-        Returns:
-            float32 unit vectors (len(texts), dim).
-        """
-        name = content_key([ascii((self.key, list(texts))).encode()])
-        path = cache_folder("sentences") / f"{name}{cache.SUFFIX}"
-        if cached := cache.read_cached(path, ["vectors"]):
-            return cached[0]
-        vectors = self.embed(texts)
-        with suppress(OSError):
-            cache.write_cached(path, {"vectors": vectors})
-        return vectors
+        return self._embed(texts, self._model)
 
     def encode_transcript(self, transcript: Transcript, use_disk_cache: bool = True) -> Transcript:
-        """Give a transcript this encoder's vectors, unless it has them.
+        """Give a transcript this encoder's vectors, unless it has them. An x86 processor makes them in int8.
 
         Args:
             transcript: Any transcript.
@@ -97,12 +73,40 @@ class SentenceEncoder:
         """
         if transcript.vectors is not None and transcript.encoder == self.key:
             return transcript
-        embed = self.embed_cached if use_disk_cache else self.embed
-        return replace(transcript, vectors=embed([cue.text for cue in transcript.cues]), encoder=self.key)
+        texts = [cue.text for cue in transcript.cues]
+        vectors = self._embed_through_cache(texts) if use_disk_cache else self._embed(texts, self._fast_model)
+        return replace(transcript, vectors=vectors, encoder=self.key)
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process loads the weights only if it needs them.
-        return {name: value for name, value in vars(self).items() if name not in ("_model", "_tokenizer")}
+        return {name: value for name, value in vars(self).items() if name not in _LOADED_PARTS}
+
+    def _embed_through_cache(self, texts: list[str]) -> np.ndarray:
+        name = content_key([ascii((self.key, self._uses_int8, texts)).encode()])
+        path = cache_folder("sentences") / f"{name}{cache.SUFFIX}"
+        if cached := cache.read_cached(path, ["vectors"]):
+            return cached[0]
+        vectors = self._embed(texts, self._fast_model)
+        with suppress(OSError):
+            cache.write_cached(path, {"vectors": vectors})
+        return vectors
+
+    @torch.inference_mode()
+    def _embed(self, texts: Sequence[str], model: Any) -> np.ndarray:
+        if not texts:
+            return np.zeros((0, model.config.hidden_size), np.float32)
+
+        def sum_states(token_ids: Tensor) -> Tensor:
+            return model(input_ids=token_ids.to(model.device)).last_hidden_state.sum(dim=1)
+
+        distinct = list(dict.fromkeys(texts))
+        limit = min(MAX_TOKENS, model.config.max_position_embeddings)
+        pieces_by_text = tokenize_in_pieces(distinct, self._tokenize, limit)
+        piece_sums = iter(run_batched_by_length(list(chain.from_iterable(pieces_by_text)), sum_states))
+        sums = [torch.stack(list(islice(piece_sums, len(pieces)))).sum(dim=0) for pieces in pieces_by_text]
+        vectors = F.normalize(torch.stack(sums), dim=1).numpy()
+        index_of = {text: index for index, text in enumerate(distinct)}
+        return vectors[[index_of[text] for text in texts]]
 
     @cached_property
     def _folder(self) -> Path:
@@ -114,11 +118,19 @@ class SentenceEncoder:
 
     @cached_property
     def _model(self) -> Any:
-        model = load_pretrained("AutoModel", self._folder, attn_implementation="sdpa")
-        return model.to(choose_device(self._device)).eval()
+        return load_pretrained("AutoModel", self._folder).to(choose_device(self._device)).eval()
+
+    @cached_property
+    def _uses_int8(self) -> bool:
+        return choose_device(self._device).type == "cpu" and int8.available()
+
+    @cached_property
+    def _fast_model(self) -> Any:
+        if not self._uses_int8:
+            return self._model
+        model = copy.deepcopy(self._model)
+        int8.quantize(model)
+        return model
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         return self._tokenizer(texts, truncation=False)["input_ids"]
-
-    def _sum_states(self, token_ids: Tensor) -> Tensor:
-        return self._model(input_ids=token_ids.to(self._model.device)).last_hidden_state.sum(dim=1)
