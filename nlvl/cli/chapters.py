@@ -14,6 +14,8 @@ from nlvl.cli.options import (
     EncoderName,
     Json,
     Precision,
+    Speech,
+    SpeechModel,
     Trust,
     VideoName,
     Weights,
@@ -34,6 +36,8 @@ def chapters(
     model: Annotated[Path | None, Option(help="A run of experiment=steps. Without one, nothing is trained.")] = None,
     captioner: CaptionerRun = None,
     transcript: Annotated[Path | None, Option(help="SRT or WebVTT. By default the one beside the video.")] = None,
+    speech: Speech = False,
+    speech_model: SpeechModel = None,
     output_format: Annotated[str, Option("--format", help="table, json, vtt or youtube.")] = "table",
     beam: Annotated[int | None, Option(min=1, max=MAX_BEAM, help="The captioner's beam; 1 is greedy.")] = None,
     video_name: VideoName = None,
@@ -55,10 +59,11 @@ def chapters(
     if model or captioner:
         encoder_choice.require_left_to_model()
     require_paths(video, model, captioner, transcript)
-    from nlvl.inference.chapterer import Chapterer, is_subtitle_file
+    from nlvl.data.subtitles import is_subtitle_file
+    from nlvl.inference.chapterer import Chapterer
     from nlvl.inference.collection import collect
 
-    chapterer = Chapterer.load(model, captioner, encoder_choice.build, device, weights)
+    chapterer = Chapterer.load(model, captioner, encoder_choice.build, device, weights, speech_model or speech)
     if is_subtitle_file(video):
         if transcript or video_name:
             raise InputError(f"{video}: is a transcript already, and takes no --transcript or --video")
@@ -67,7 +72,9 @@ def chapters(
         collection = collect(chapterer.loader, [video], duration, trust).pick(video_name, video)
         (named_video,) = collection.videos.values()
         opened_video = named_video.open()
-        found = chapterer.chapters(opened_video, transcript or _cues_beside(opened_video.origin), beam)
+        # A boundary model was trained on subtitles as they are written, and not on whole sentences.
+        cues = _cues_beside(opened_video.origin) if model and not transcript else None
+        found = chapterer.chapters(opened_video, transcript or cues or None, beam)
 
     if output_format == "youtube" and (num_chapters := len(youtube_chapters(found))) < YOUTUBE_MIN_CHAPTERS:
         print_note(f"YouTube shows chapters only if there are at least {YOUTUBE_MIN_CHAPTERS}; this has {num_chapters}")

@@ -19,6 +19,7 @@ from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.sources import ClipSource
 from feature_extraction.transcript import Cue, Transcript
+from feature_extraction.transcript_files import NO_WORDS
 from nlvl.chapters.change_points import change_points
 from nlvl.chapters.formats import Chapter, numbered_title
 from nlvl.chapters.peaks import find_peaks
@@ -27,12 +28,13 @@ from nlvl.chapters.titles import topic_titles
 from nlvl.chapters.topics import topic_starts
 from nlvl.data.cues import whole_sentences
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.subtitles import SUFFIXES, read_subtitles
+from nlvl.data.subtitles import is_subtitle_file, read_subtitles
 from nlvl.inference.captioning import write_captions
 from nlvl.inference.model import Model
 from nlvl.inference.model_folder import load_model
 from nlvl.inference.outputs import Video
 from nlvl.inference.step_starts import speech_features, start_probs
+from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader
 from nlvl.inference.video_loader import AnyVideo, VideoLoader
 from nlvl.models.base import Network
 from nlvl.models.s2vt import S2VT
@@ -42,9 +44,6 @@ from nlvl.scoring.boundaries import EDGE_SECONDS
 CHANGE_POINT_GRID = timeline.Grid(seconds_per_row=2.0)
 # A chapter starts at a whole millisecond.
 DECIMALS = 3
-
-# An SRT or WebVTT file, its cues, or a transcript, which may bring its vectors.
-AnyTranscript = str | Path | Sequence[Cue] | Transcript
 
 
 class _Speech(NamedTuple):
@@ -64,7 +63,7 @@ class Chapterer:
         steps: A boundary model. Without one, steps start where the picture or the topic changes.
         captioner: A model that writes the titles.
         loader: Says what the features are, where there is no model to.
-        sentence_encoder: Reads the speech, for its topics and their titles. It is loaded only when there are words.
+        transcripts: Finds and encodes videos' words. By default the loader's own, or else one that reads subtitles.
 
     Raises:
         InputError: If a model is one for another task, or they do not all take the same features.
@@ -75,11 +74,11 @@ class Chapterer:
         steps: Model[Network] | None = None,
         captioner: Model[Network] | None = None,
         loader: VideoLoader | None = None,
-        sentence_encoder: SentenceEncoder | None = None,
+        transcripts: TranscriptLoader | None = None,
     ) -> None:
         self.steps = steps.require(StepNetwork) if steps else None
         self.captioner = captioner.require(S2VT) if captioner else None
-        self.sentence_encoder = sentence_encoder or SentenceEncoder()
+        self.transcripts = transcripts or (loader and loader.transcripts) or TranscriptLoader.on(None)
         loaders = [VideoLoader.of(model) for model in (steps, captioner) if model]
         if loader:
             loaders.append(loader)
@@ -87,6 +86,8 @@ class Chapterer:
             raise InputError("the models were trained on different features, and must share them")
         # Videos are loaded at their own resolution, since each model has a grid of its own.
         self.loader = replace(loaders[0], grid=timeline.Grid())
+        if self.transcripts.finder.transcriber or not (steps and captioner):
+            self.loader.transcripts = self.transcripts
 
     @classmethod
     def load(
@@ -96,6 +97,7 @@ class Chapterer:
         encoder: str | Callable[[], Encoder] = DEFAULT,
         device: torch.device | str | None = None,
         weights: str | None = None,
+        speech: bool | str = False,
     ) -> Self:
         """Load any trained models.
 
@@ -105,6 +107,7 @@ class Chapterer:
             encoder: What encodes a video if there is neither: a name, or a function that gives the encoder.
             device: Where to run. By default a GPU, if there is one.
             weights: Where the video encoder's weights are.
+            speech: Transcribe videos that have no subtitles. True takes the default Whisper model, and a name another.
 
         Returns:
             The chapterer.
@@ -115,12 +118,19 @@ class Chapterer:
         device = choose_device(device)
         if isinstance(encoder, str):
             encoder = partial(build_encoder, encoder, EncoderOptions(weights, device=str(device)))
+        transcripts = TranscriptLoader.on(str(device))
+        transcripts.transcribe_with(speech, str(device))
         return cls(
             load_model(Path(steps), device, weights) if steps else None,
             load_model(Path(captioner), device, weights) if captioner else None,
             VideoLoader(FeatureRecord(), cache(encoder)),
-            SentenceEncoder(device=device),
+            transcripts,
         )
+
+    @property
+    def sentence_encoder(self) -> SentenceEncoder:
+        """Reads the speech, for its topics and their titles. It is fetched only when there are words."""
+        return self.transcripts.encoder().sentences
 
     def encode(self, features: np.ndarray | str | Path, duration: float | None = None, trust: bool = False) -> Video:
         """Encode a video file, or take a video's features, as `Localizer.encode` does.
@@ -185,7 +195,8 @@ class Chapterer:
 
         Args:
             video: What `encode` or `open` gave, or a file's path. A subtitle file is passed to `speech_chapters`.
-            transcript: An SRT or WebVTT file, its cues, or a `Transcript`.
+            transcript: An SRT or WebVTT file, its cues, or a `Transcript`. By default the video's own words, which a
+                boundary model reads only if they may be transcribed.
             beam: The width of the captioner's beam search.
             use_disk_cache: False keeps the transcript's vectors out of the user's cache.
 
@@ -195,18 +206,21 @@ class Chapterer:
         Raises:
             InputError: If the video or the transcript cannot be read, or both are subtitles.
         """
-        if isinstance(video, str | Path) and is_subtitle_file(video):
+        if isinstance(video, str | Path) and is_subtitle_file(Path(video)):
             if transcript is not None:
                 raise InputError(f"{video}: is a transcript already; give it alone, or give its video")
             return self.speech_chapters(video, use_disk_cache=use_disk_cache)
 
-        transcript = _to_transcript(transcript or [])
-        video = _on_grid(self.loader.to_video(video), self.loader.grid)
-        if self.steps and self.captioner:
-            speech = _NO_SPEECH
+        given = None if transcript is None else _to_transcript(transcript)
+        looks_for_words = given is None or any(stream.is_timed_text for stream in self.loader.record.provenance)
+        loader = self.loader if looks_for_words else replace(self.loader, transcripts=None)
+        video = _on_grid(loader.to_video(video), loader.grid)
+        words = given or video.transcript or NO_WORDS
+        speech = _NO_SPEECH if self.steps and self.captioner else self._speech(words, video.duration, use_disk_cache)
+        if self.steps:
+            starts = self.starts(video, words.cues if given or self.transcripts.finder.transcriber else ())
         else:
-            speech = self._speech(transcript, video.duration, use_disk_cache)
-        starts = self.starts(video, transcript.cues) if self.steps else _untrained_starts(video, speech)
+            starts = _untrained_starts(video, speech)
         edges = _edges(starts, video.duration)
         titles = _captions(self.captioner, video, edges, beam) if self.captioner else self._topics(speech, edges)
         return _to_chapters(edges, titles)
@@ -250,23 +264,13 @@ class Chapterer:
         if sentences != list(transcript.cues):
             # Any vectors are those of other cues.
             transcript = Transcript(sentences, transcript.source)
-        vectors = self.sentence_encoder.encode_transcript(transcript, use_disk_cache).vectors
+        vectors = self.transcripts.with_vectors(transcript, use_disk_cache).vectors
         return _Speech(sentences[:num_within], np.asarray(vectors, np.float32)[:num_within])
 
     def _topics(self, speech: _Speech, edges: list[float]) -> list[str]:
+        if not speech.sentences:
+            return [""] * (len(edges) - 1)
         return topic_titles(speech.sentences, speech.vectors, edges[1:-1], self.sentence_encoder.embed)
-
-
-def is_subtitle_file(path: str | Path) -> bool:
-    """Tell by its name whether a file holds subtitles.
-
-    Args:
-        path: The file.
-
-    Returns:
-        Whether it is named as SRT or WebVTT.
-    """
-    return Path(path).suffix.lower() in SUFFIXES
 
 
 def _to_transcript(transcript: AnyTranscript) -> Transcript:

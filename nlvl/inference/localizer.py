@@ -12,13 +12,11 @@ import torch
 from feature_extraction.encoders import DEFAULT, build_encoder
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
-from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
 from feature_extraction.sources import ClipSource
 from nlvl.data.budget_amounts import BudgetAmount, parse_budget
 from nlvl.data.queries import validate_query
-from nlvl.data.transcripts import TranscriptFinder
 from nlvl.inference.budgeted import BudgetedSearch
 from nlvl.inference.model import ZERO_SHOT_CALIBRATION, Model, zero_shot_model
 from nlvl.inference.model_folder import load_model
@@ -65,8 +63,7 @@ class Localizer:
         if speech:
             if self.loader.transcripts is None:
                 raise InputError(SEARCHES_NO_SPEECH)
-            transcriber = Transcriber(speech if isinstance(speech, str) else DEFAULT_SPEECH_MODEL, model.device)
-            self.loader.transcripts.finder = TranscriptFinder(transcriber)
+            self.loader.transcripts.transcribe_with(speech, str(model.device))
 
     @classmethod
     def load(

@@ -1,5 +1,6 @@
 """What the `Localizer` gives: an encoded video, an answer, and a list of moments."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,8 @@ from nlvl.text.keywords import KeywordIndex
 # The two streams in which a sentence may be found.
 PICTURE = "picture"
 SPEECH = "speech"
+# A clip's length is rounded to this many steps per doubling.
+CLIP_LENGTH_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Video:
     source: ClipSource | None = field(default=None, repr=False)
     grid: Grid | None = field(default=None, repr=False)
     transcript: Transcript | None = field(default=None, repr=False)
+
+    @property
+    def clip_seconds(self) -> float:
+        """The length of a clip as a network is told it: rounded, so that similar videos can share a batch."""
+        steps = round(CLIP_LENGTH_STEPS * math.log2(self.duration / len(self.features)))
+        return 2 ** (steps / CLIP_LENGTH_STEPS)
 
     @property
     def cues(self) -> Sequence[Cue]:

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
+from typing import Self
 
+from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.encoders.transcript import TranscriptEncoder
+from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
 from feature_extraction.sources import CachedVideo, ClipSource, InMemoryFeatures
 from feature_extraction.transcript import Cue, Transcript
 from feature_extraction.transcript_files import NO_WORDS
@@ -46,6 +50,28 @@ class TranscriptLoader:
 
     encoder: Callable[[], TranscriptEncoder]
     finder: TranscriptFinder = field(default_factory=TranscriptFinder)
+
+    @classmethod
+    def on(cls, device: str | None) -> Self:
+        """Make a loader with the default sentence encoder, which does not transcribe.
+
+        Args:
+            device: Where to run. By default a GPU, if there is one.
+
+        Returns:
+            The loader.
+        """
+        return cls(cache(partial(TranscriptEncoder, EncoderOptions(device=device))))
+
+    def transcribe_with(self, speech: bool | str, device: str | None) -> None:
+        """Say whether videos that have no subtitles are to be transcribed.
+
+        Args:
+            speech: True for the default Whisper model, or another's hub name or folder.
+            device: Where it is to run.
+        """
+        source = speech if isinstance(speech, str) else DEFAULT_SPEECH_MODEL
+        self.finder = TranscriptFinder(Transcriber(source, device) if speech else None)
 
     def load(self, source: ClipSource) -> Transcript:
         """Get a video's words. An open file is read only the first time.

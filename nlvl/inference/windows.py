@@ -1,6 +1,5 @@
 """From a network's proposals to moments in seconds. A long video is searched in overlapping windows."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,8 +28,6 @@ NEIGHBOUR_CONTAINMENT = 0.25
 LARGEST_LOGIT = 300
 # How far above zero rounding may take a log probability.
 LOG_PROB_TOLERANCE = 1e-3
-# A network is told a clip's length rounded to this many steps per doubling, so that similar videos can share a batch.
-CLIP_LENGTH_STEPS = 4
 
 
 class _Window(NamedTuple):
@@ -144,13 +141,11 @@ class WindowedPredictor:
 
     def _windows(self, video: Video) -> list[_Window]:
         num_clips = len(video.features)
-        steps = round(CLIP_LENGTH_STEPS * math.log2(video.duration / num_clips))
-        clip_seconds = 2 ** (steps / CLIP_LENGTH_STEPS)
         windows = []
         for offset, weight in timeline.sliding_windows(num_clips, self.model.spec.window or num_clips):
             covered = slice(offset, offset + len(weight))
             gaps = None if video.gaps is None else video.gaps[covered]
-            windows.append(_Window(offset, video.features[covered], gaps, weight, clip_seconds))
+            windows.append(_Window(offset, video.features[covered], gaps, weight, video.clip_seconds))
         return windows
 
     def _run(self, pairs: list[tuple[_PartialAnswer, _Window]]) -> Iterator[Answer]:

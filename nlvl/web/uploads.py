@@ -213,7 +213,7 @@ class Upload:
             self.source.fetch(np.arange(self._num_encoded, end))
             self._num_encoded = end
         elif self._encoded_video is None:  # Another thread may have finished while this one waited for the lock.
-            chapters = self._chapterer.chapters(self.source)
+            chapters = self._chapterer.chapters(self.source, use_disk_cache=False)
             video = self._localizer.loader.to_video(self.source)
             self.chapters = chapters
             self._encoded_video = video

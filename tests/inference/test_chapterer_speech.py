@@ -77,7 +77,7 @@ def test_fragments_are_joined_and_their_vectors_are_not_mistaken_for_the_sentenc
 
 def test_a_transcript_brings_its_own_vectors(chapterer):
     encoded = chapterer.sentence_encoder.encode_transcript(Transcript(CUES, "talk"))
-    with patch.object(chapterer.sentence_encoder, "embed", wraps=chapterer.sentence_encoder.embed) as embed:
+    with patch.object(chapterer.sentence_encoder, "_embed", wraps=chapterer.sentence_encoder._embed) as embed:
         assert spans(chapterer.speech_chapters(encoded, use_disk_cache=False)) == SPANS
         assert TEXTS not in [call.args[0] for call in embed.call_args_list]
         chapterer.speech_chapters(replace(encoded, encoder="another"), use_disk_cache=False)
@@ -95,7 +95,7 @@ def test_the_disk_cache_can_be_left_empty(chapterer, tmp_path, monkeypatch):
 
 def test_no_words_load_no_sentence_model():
     chapterer = Chapterer.load(encoder="motion")
-    chapterer.sentence_encoder.source = "/no/such/model"
+    chapterer.transcripts.encoder = lambda: pytest.fail("the sentence encoder was asked for")
     video = chapterer.encode(np.repeat(np.eye(24)[:3], 15, axis=0), 90)
     assert spans(chapterer.chapters(video, [Cue(0, 9, "[Music]")])) == SPANS
 

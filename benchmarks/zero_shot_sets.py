@@ -1,0 +1,148 @@
+"""The data sets on which the zero-shot localizer is fitted and scored, loaded in one way for both."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from feature_extraction.extraction import extract
+from feature_extraction.features import Features
+from feature_extraction.folders import find_videos
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
+from nlvl.data.annotations import read_annotations
+from nlvl.data.records import Annotation, first_by_video
+from nlvl.evaluation.localization import predict
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.outputs import Video
+from nlvl.scoring.metrics import score
+
+
+class LabelledSet(NamedTuple):
+    """Queries with their true moments, and what answers them.
+
+    Attributes:
+        localizer: The zero-shot localizer for these features.
+        annotations: The queries.
+        videos: By the annotations' names for them.
+    """
+
+    localizer: Localizer
+    annotations: list[Annotation]
+    videos: dict[str, Video]
+
+    def video_of(self, annotation: Annotation) -> Video:
+        """Look up a video.
+
+        Args:
+            annotation: One of the set's.
+
+        Returns:
+            The video that it is about.
+        """
+        return self.videos[annotation.video]
+
+    def score(self) -> dict[str, float]:
+        """Answer every query, and give each metric's mean."""
+        predictions = predict(self.localizer, self.annotations, self.video_of)
+        return score(self.annotations, predictions, intervals=False).values
+
+
+@cache
+def _localizer(encoder: str) -> Localizer:
+    return Localizer.zero_shot(encoder)
+
+
+def _load(encoder: str, files: Sequence[Path], encode: Callable[[Localizer, Annotation], Video]) -> LabelledSet:
+    localizer = _localizer(encoder)
+    annotations = []
+    for file in files:
+        annotations += [replace(one, qid=f"{file.stem}/{one.qid}") for one in read_annotations(file)]
+    localizer.model.text.preload([annotation.query for annotation in annotations])
+    videos = {name: encode(localizer, annotation) for name, annotation in first_by_video(annotations).items()}
+    return LabelledSet(localizer, annotations, videos)
+
+
+def charades(root: Path, split: str) -> LabelledSet:
+    """Load Charades-STA with CLIP's features, whose text tower is X-CLIP's.
+
+    Args:
+        root: `charades-clip` or `charades-test`.
+        split: One of its splits.
+
+    Returns:
+        The set.
+    """
+    features = Features(root / "features")
+    files = [root / f"charades_sta_{split}.txt"]
+    return _load("xclip", files, lambda localizer, one: localizer.encode_from(features, one.video, one.duration))
+
+
+def timed_text(root: Path, *splits: str) -> LabelledSet:
+    """Load a set that has transcripts in place of pictures.
+
+    Args:
+        root: `qvhighlights-captions` or `tutorialvqa`.
+        *splits: Some of its splits.
+
+    Returns:
+        The set.
+    """
+
+    def encode(localizer: Localizer, annotation: Annotation) -> Video:
+        return localizer.encode(root / "transcripts" / f"{annotation.video}.vtt", annotation.duration)
+
+    return _load(TRANSCRIPT_ENCODER, [root / f"{split}.jsonl" for split in splits], encode)
+
+
+def reels(root: Path, *splits: str) -> LabelledSet:
+    """Load the reels, extracting their features into the root if need be.
+
+    Args:
+        root: `reels`.
+        *splits: Some of "train", "val", "test" and "hour".
+
+    Returns:
+        The set.
+    """
+    folder = "long" if "hour" in splits else "videos"
+    extract(find_videos([root / folder]), root / "features", _localizer("siglip2").model.encoder())
+    features = Features(root / "features")
+    files = [root / f"{split}.json" for split in splits]
+    return _load("siglip2", files, lambda localizer, one: localizer.encode_from(features, one.video))
+
+
+def spliced(labelled: LabelledSet, num_videos: int) -> LabelledSet:
+    """Join a set's videos of pictures end to end into longer ones.
+
+    Args:
+        labelled: The set.
+        num_videos: How many make one. Any that are left over are dropped.
+
+    Returns:
+        The set of long videos, with the same queries.
+    """
+    names = list(labelled.videos)
+    videos = {}
+    annotations = []
+    for first in range(0, len(names) - num_videos + 1, num_videos):
+        parts = {name: labelled.videos[name] for name in names[first : first + num_videos]}
+        duration = sum(part.duration for part in parts.values())
+        features = torch.cat([part.features for part in parts.values()])
+        changes = np.concatenate([part.changes for part in parts.values() if part.changes is not None])
+        videos[names[first]] = Video(features, duration, changes)
+
+        # The parts' clips differ a little in length, and the long video's do not.
+        clip_seconds = duration / len(features)
+        offset = 0.0
+        for name, part in parts.items():
+            stretch = len(part.features) * clip_seconds / part.duration
+            for annotation in labelled.annotations:
+                if annotation.video == name:
+                    spans = tuple((offset + start * stretch, offset + end * stretch) for start, end in annotation.spans)
+                    annotations.append(replace(annotation, video=names[first], spans=spans, duration=duration))
+            offset += part.duration * stretch
+    return LabelledSet(labelled.localizer, annotations, videos)
