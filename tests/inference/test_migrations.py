@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from feature_extraction.timeline import Grid
+from nlvl.data.batches import Tokens, collate, pad
 from nlvl.inference.migrations import migrate
 from nlvl.inference.model_folder import FORMAT
 from nlvl.models.base import InputSpec, build_network, settings_from
@@ -69,3 +70,28 @@ def test_the_present_format_is_left_as_it_is(tmp_path):
     description = {"format": FORMAT, "model": {"name": "toy_model"}, "spec": {"feature_dim": 4}}
     weights = {"words.weight": torch.ones(1)}
     assert migrate(description, weights, tmp_path) == (description, weights)
+
+
+def tower_model_proposals(zero_shot_only, folder):
+    """The three best proposals for two queries, from a format 3 model whose queries go through a text tower."""
+    description, weights = format_3_content("vslnet_plus_tower_budgeted")
+    description["shape"] = description["shape"] | {"zero_shot_only": zero_shot_only, "longest_span": 24}
+    weights = {name: tensor + 0.5 if "scale" in name else (tensor - 0.5) / 2 for name, tensor in weights.items()}
+    network = load_strictly(description, weights, folder).eval()
+
+    generator = torch.Generator().manual_seed(1)
+    scenes = torch.rand(5, network.spec.feature_dim, generator=generator) - 0.5
+    features = scenes.repeat_interleave(8, dim=0) + torch.rand(40, scenes.shape[1], generator=generator) / 2
+    queries = torch.nn.functional.normalize(scenes[[1, 3]])
+    with torch.no_grad():
+        proposals = network.propose(collate([features], [0, 0], Tokens(*pad(queries.split(1)))))
+    scores, best = proposals.scores.topk(3)
+    return torch.cat([proposals.spans.gather(1, best[..., None].expand(-1, -1, 2)), scores[..., None]], dim=2)
+
+
+@pytest.mark.parametrize("zero_shot_only", [False, True])
+def test_a_stored_model_keeps_the_zero_shot_decoder_that_it_was_trained_on(zero_shot_only, tmp_path):
+    # Written before the decoder was replaced, and never to be regenerated.
+    expected = json.loads((Path(__file__).parents[1] / "fixtures/format-3/tower-proposals.json").read_text())
+    found = tower_model_proposals(zero_shot_only, tmp_path)
+    torch.testing.assert_close(found, torch.tensor(expected[str(zero_shot_only)]), atol=1e-3, rtol=1e-4)
