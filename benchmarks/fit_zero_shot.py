@@ -33,12 +33,13 @@ NEUTRAL = {field.name: 0.0 if "length_" in field.name else 1.0 for field in fiel
     "length_power": 0.5,
     "length_precision": 1.0,
     "keywords": 0.5,
+    "text_gain": 2.0,
 }
 # First the likelihood of spans near the truth is raised, and then the overlap of the answer that would be given.
 LIKELIHOOD_STEPS = 400
 LIKELIHOOD_LR = 0.08
-RISK_STEPS = 600
-RISK_LR = 0.03
+RISK_STEPS = 1200
+RISK_LR = 0.05
 # Each step takes about this many queries of each set, and at most so many of one video.
 QUERIES_PER_STEP = 16
 QUERIES_PER_VIDEO = 6

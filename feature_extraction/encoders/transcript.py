@@ -14,11 +14,6 @@ from feature_extraction.provenance import TRANSCRIPT_ENCODER, Provenance
 from feature_extraction.transcript import Cue, Transcript
 
 SECONDS_PER_CLIP = 2.0
-# A clip's features end with these two: whether a cue begins with the clip, and how long a pause came before it.
-NUM_TIMING_DIMS = 2
-# A pause counts as log(1 + seconds / SHORT_PAUSE_SECONDS), and none as longer than LONGEST_PAUSE_SECONDS.
-SHORT_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 10.0
 # So that a cue of no length still falls in a clip.
 SHORTEST_CUE_SECONDS = 0.01
 
@@ -56,14 +51,14 @@ class TranscriptEncoder(VideoTextEncoder):
             duration: The video's length in seconds.
 
         Returns:
-            (num_clips, sentence dim + NUM_TIMING_DIMS): the mean direction of the cues that each clip overlaps, which
-            is zero where nothing is said, and then the timing of the cues.
+            (num_clips, sentence dim + 1): the mean direction of the cues that each clip overlaps, which
+            is zero where nothing is said, and then 1 if a cue begins or ends where the clip begins.
         """
         vectors = self.sentences.encode_transcript(transcript).vectors
         assert vectors is not None
         num_clips = timeline.num_clips_in(duration, self.provenance.seconds_per_row)
         meanings = l2_normalize(spread_over_clips(vectors, transcript.cues, num_clips, duration))
-        return np.hstack([meanings, _timing(transcript.cues, num_clips, duration)])
+        return np.column_stack([meanings, _cue_edges(transcript.cues, num_clips, duration)])
 
     def embed(self, sentences: Sequence[str]) -> np.ndarray:
         """Encode queries.
@@ -72,9 +67,9 @@ class TranscriptEncoder(VideoTextEncoder):
             sentences: Any text.
 
         Returns:
-            Unit vectors of the features' dimension, with zeros for the timing.
+            Unit vectors of the features' dimension, with a zero in the place of the cue edge.
         """
-        return np.pad(self.sentences.embed(sentences), ((0, 0), (0, NUM_TIMING_DIMS)))
+        return np.pad(self.sentences.embed(sentences), ((0, 0), (0, 1)))
 
     def preview(self) -> None:
         """Offer no preview, since words are cheap to encode."""
@@ -133,18 +128,12 @@ def spread_over_clips(values: np.ndarray, cues: Sequence[Cue], num_clips: int, d
     return np.divide(sums, weights, out=sums, where=weights > 0)
 
 
-def _timing(cues: Sequence[Cue], num_clips: int, duration: float) -> np.ndarray:
-    """(num_clips, NUM_TIMING_DIMS), for the edge at which each clip begins. Both sides of a long pause are marked."""
-    timing = np.zeros((num_clips + 1, NUM_TIMING_DIMS), np.float32)
-    if not cues:
-        return timing[:num_clips]
+def _cue_edges(cues: Sequence[Cue], num_clips: int, duration: float) -> np.ndarray:
+    """(num_clips,), 1 for each clip that begins between two cues, or at either end of a silence."""
     ends = np.maximum.accumulate([0.0, *(cue.end for cue in cues)])
     next_starts = np.array([*(cue.start for cue in cues), duration])
-    pauses = (next_starts - ends).clip(0, LONGEST_PAUSE_SECONDS)
-    # A pause shorter than a clip is marked once, at its middle.
-    inset = np.minimum(pauses, duration / num_clips) / 2
-    for times in (np.minimum(ends, next_starts) + inset, next_starts - inset):
-        edges = timeline.to_clips(times, num_clips, duration).round().astype(int).clip(0, num_clips)
-        timing[edges, 0] = 1
-        np.maximum.at(timing[:, 1], edges, np.log1p(pauses / SHORT_PAUSE_SECONDS))
-    return timing[:num_clips]
+    # A pause that is shorter than a clip is marked once, at its middle.
+    inset = (next_starts - ends).clip(0, duration / num_clips) / 2
+    times = np.concatenate([np.minimum(ends, next_starts) + inset, next_starts - inset])
+    edges = timeline.to_clips(times, num_clips, duration).round()
+    return np.isin(np.arange(num_clips), edges).astype(np.float32)

@@ -37,38 +37,36 @@ class Constants:
         outside_power: And by the fraction of the video that is outside the span, to this power.
         peak: Of the span's best match.
         rise: Of the match just after the span's start, less that just before.
-        step: Of `Structure.steps` at each of its ends.
-        novelty: Of `Structure.novelty` there.
+        novelty: Of `Structure.novelty` at each of its ends.
         scene_change: Of `Structure.scene_changes` there.
         cue_edge: Of a cue's beginning or ending there.
-        pause: Of a pause in the speech there.
         video_edge: Of the video's beginning or ending there.
         cohesion: Of `Structure.cohesion`, times the square root of the span's length.
         length_precision: Of the log-normal prior on the length.
         length_shift: The log of that prior's median, over USUAL_MOMENT_SECONDS.
         length_growth: The median grows as the video's duration to this power.
+        text_gain: For timed text, the factor on `match`, `strong_match` and `clip_cost`.
         text_length_shift: Added to `length_shift` for timed text, whose moments are longer.
     """
 
-    keywords: float = 0.3
-    match: float = 1.2
-    strong_match: float = 2.2
-    clip_cost: float = 3.5
-    length_power: float = 0.75
-    outside_power: float = 2.3
-    peak: float = 0.9
-    rise: float = 0.3
-    step: float = 0.8
-    novelty: float = 1.4
-    scene_change: float = 1.8
-    cue_edge: float = 4.0
-    pause: float = 1.2
-    video_edge: float = 2.6
-    cohesion: float = 3.8
-    length_precision: float = 2.3
-    length_shift: float = 0.0
-    length_growth: float = 0.55
-    text_length_shift: float = 0.55
+    keywords: float = 0.51
+    match: float = 0.81
+    strong_match: float = 1.23
+    clip_cost: float = 2.71
+    length_power: float = 0.59
+    outside_power: float = 1.55
+    peak: float = 2.95
+    rise: float = 0.57
+    novelty: float = 2.08
+    scene_change: float = 3.47
+    cue_edge: float = 5.29
+    video_edge: float = 3.06
+    cohesion: float = 4.86
+    length_precision: float = 3.63
+    length_shift: float = -0.32
+    length_growth: float = 0.19
+    text_gain: float = 3.92
+    text_length_shift: float = 1.2
 
 
 class Evidence(NamedTuple):
@@ -77,7 +75,8 @@ class Evidence(NamedTuple):
     Attributes:
         matches: (Q, T), each clip's similarity with the query, in standard deviations of everyday sentences'.
         keyword_matches: (Q, T) BM25 scores, for timed text.
-        timing: (V, T, 2) for timed text: whether a cue begins or ends at each edge, and the pause there.
+        cue_edges: (V, T) for timed text: 1 where a cue begins or ends at the edge before a clip.
+        clips_per_cue: (V, 1). The clips of one cue repeat each other, so together they count as one.
         structure: Of the videos.
         video_index: (Q,) each query's video.
         clip_seconds: The length of a clip.
@@ -85,7 +84,8 @@ class Evidence(NamedTuple):
 
     matches: Tensor
     keyword_matches: Tensor | None
-    timing: Tensor | None
+    cue_edges: Tensor | None
+    clips_per_cue: Tensor
     structure: Structure
     video_index: Tensor
     clip_seconds: float
@@ -144,6 +144,8 @@ def _match_scores(evidence: Evidence, relevance: Tensor, constants: Constants) -
     best = relevance.amax(dim=1, keepdim=True).clamp(min=SMALLEST_DEVIATION)
     strong = relevance.clamp(min=0).square() / best
     gains = constants.match * relevance + constants.strong_match * strong - constants.clip_cost
+    if evidence.cue_edges is not None:
+        gains = gains * constants.text_gain / evidence.clips_per_cue[evidence.video_index]
     running_sum = gains.cumsum(dim=1)
     sums = span_table.at_last_clip(running_sum, longest) - (running_sum - gains)[..., None]
     outside = 1 + SMALLEST_OUTSIDE - lengths / num_clips
@@ -162,16 +164,12 @@ def _match_scores(evidence: Evidence, relevance: Tensor, constants: Constants) -
 def _edge_scores(evidence: Evidence, constants: Constants) -> Tensor:
     """(V, T + 1). An edge within the video is measured against the mean of all such."""
     structure = evidence.structure
-    scores = (
-        constants.step * structure.steps
-        + constants.novelty * structure.novelty
-        + constants.scene_change * structure.scene_changes
-    )
-    if evidence.timing is not None:
-        is_cue_edge, pauses = evidence.timing.unbind(dim=2)
-        scores = scores + constants.cue_edge * is_cue_edge + constants.pause * pauses
+    scores = constants.novelty * structure.novelty + constants.scene_change * structure.scene_changes
+    scores = scores / evidence.clips_per_cue
+    if evidence.cue_edges is not None:
+        scores = scores + constants.cue_edge * evidence.cue_edges
     inner = scores[:, 1:] - scores[:, 1:].mean(dim=1, keepdim=True)
-    outer = constants.video_edge * scores.new_ones(len(scores), 1)
+    outer = constants.video_edge / evidence.clips_per_cue
     return torch.cat([outer, inner, outer], dim=1)
 
 
@@ -180,7 +178,7 @@ def _video_scores(evidence: Evidence, edges: Tensor, constants: Constants) -> Te
     _, relative_lengths = _span_lengths(evidence)
     duration = min(evidence.matches.shape[1] * evidence.clip_seconds, LONG_VIDEO_SECONDS)
     log_median = constants.length_shift + constants.length_growth * math.log(duration / USUAL_VIDEO_SECONDS)
-    if evidence.timing is not None:
+    if evidence.cue_edges is not None:
         log_median = log_median + constants.text_length_shift
     prior = -constants.length_precision * (relative_lengths.log() - log_median).square()
 

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from typing_extensions import override
 
-from feature_extraction.encoders.transcript import NUM_TIMING_DIMS
 from nlvl.data.batches import Batch
 from nlvl.models.base import InputSpec, ModelSettings, Proposals, SpanNetwork
 from nlvl.models.layers import span_table
@@ -112,10 +111,10 @@ class ZeroShot(SpanNetwork):
         clip_seconds = batch.clip_seconds or self.spec.grid.seconds_per_row
         assert clip_seconds is not None
         features = batch.features
-        timing = None
+        cue_edges = None
         if self.spec.timed_text:
-            timing = features[..., -NUM_TIMING_DIMS:]
-            features = F.pad(features[..., :-NUM_TIMING_DIMS], (0, NUM_TIMING_DIMS))
+            cue_edges = features[..., -1]
+            features = F.pad(features[..., :-1], (0, 1))
         clips = F.normalize(features, dim=2)
 
         # Measuring in units of how much everyday sentences differ puts every encoder on one scale.
@@ -131,7 +130,8 @@ class ZeroShot(SpanNetwork):
         evidence = Evidence(
             matches=similarities - BACKGROUND_FRACTION * levels,
             keyword_matches=batch.keyword_matches,
-            timing=timing,
+            cue_edges=cue_edges,
+            clips_per_cue=_clips_per_cue(num_spoken, cue_edges),
             structure=measure_structure(clips, clip_seconds, longest),
             video_index=batch.video_index,
             clip_seconds=clip_seconds,
@@ -143,6 +143,13 @@ class ZeroShot(SpanNetwork):
         outputs = self(batch)
         proposals = span_table.propose(outputs.table, outputs.highlight)
         return proposals._replace(scores=_moment_logits(proposals, outputs.strengths, outputs.table.shape[2]))
+
+
+def _clips_per_cue(num_spoken: Tensor, cue_edges: Tensor | None) -> Tensor:
+    """(V, 1). Every clip of a picture is an observation of its own."""
+    if cue_edges is None:
+        return torch.ones_like(num_spoken)
+    return (num_spoken / cue_edges.sum(dim=1, keepdim=True).clamp(min=1)).clamp(min=1)
 
 
 def _moment_logits(proposals: Proposals, clip_logits: Tensor, longest: int) -> Tensor:
@@ -179,7 +186,7 @@ def _signals(batch: Batch, evidence: Evidence, scores: SpanScores, clip_logits: 
         relevance - relevance.amax(dim=1, keepdim=True),
         edges[:, :-1],
         edges[:, 1:],
-        structure.steps[batch.video_index],
+        structure.novelty[batch.video_index],
         structure.scene_changes[batch.video_index],
         feedback * 2,
     ]

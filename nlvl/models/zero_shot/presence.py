@@ -46,5 +46,5 @@ def presence_logits(matches: Tensor, evidence: Evidence) -> Tensor:
     weights = (POOLING_SHARPNESS * cosines - distances / POOLING_SECONDS).softmax(dim=2)
     neighbours = F.pad(matches, (reach, reach)).unfold(1, 2 * reach + 1, 1)
     pooled = torch.linalg.vecdot(neighbours, weights[evidence.video_index])
-    scaling = PICTURE_SCALING if evidence.timing is None else TEXT_SCALING
+    scaling = PICTURE_SCALING if evidence.cue_edges is None else TEXT_SCALING
     return scaling.slope * (pooled - scaling.even_match)

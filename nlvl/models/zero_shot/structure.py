@@ -21,8 +21,7 @@ class Structure(NamedTuple):
     Attributes:
         deviations: (V, T, D), each clip less the video's mean, at unit length. A silent clip is zero.
         neighbours: (V, T, 2 * reach + 1), the cosines of each with those around it, and -inf past the video's ends.
-        steps: (V, T), one minus the cosine of the two clips at each edge.
-        novelty: (V, T), one minus the cosine of the means of the clips on the two sides.
+        novelty: (V, T), one minus the cosine of the means of the clips on the two sides of each edge.
         scene_changes: (V, T), one minus the highest cosine of any pair across the edge. A cut back and forth within
             one scene leaves it low.
         cohesion: (V, T, K), the length of the mean deviation of each span: 1 if all its clips are alike.
@@ -30,7 +29,6 @@ class Structure(NamedTuple):
 
     deviations: Tensor
     neighbours: Tensor
-    steps: Tensor
     novelty: Tensor
     scene_changes: Tensor
     cohesion: Tensor
@@ -56,7 +54,6 @@ def measure_structure(clips: Tensor, clip_seconds: float, longest: int) -> Struc
     return Structure(
         deviations=deviations,
         neighbours=_neighbours(cosines, reach),
-        steps=1 - cosines[..., 1],
         novelty=_novelty(squared_sums, reach),
         scene_changes=_scene_changes(cosines, reach),
         cohesion=squared_sums[..., :longest].sqrt() / lengths,

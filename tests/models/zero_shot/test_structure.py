@@ -15,11 +15,10 @@ def test_the_banded_measures_agree_with_their_definitions(num_clips, longest, cl
             before = deviations[max(0, edge - reach) : edge]
             after = deviations[edge : edge + reach]
             expected = [
-                1 - before[-1] @ after[0],
                 1 - F.cosine_similarity(before.sum(dim=0), after.sum(dim=0), dim=0),
                 1 - (before @ after.T).max(),
             ]
-            found = [measure[video, edge] for measure in (structure.steps, structure.novelty, structure.scene_changes)]
+            found = [measure[video, edge] for measure in (structure.novelty, structure.scene_changes)]
             torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
         for first in range(num_clips):
             lengths = range(1, min(longest, num_clips - first) + 1)
