@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -159,7 +160,7 @@ class Features:
     can be pickled and sent to a DataLoader's workers.
 
     Args:
-        paths: One stream or several: folders of arrays, HDF5 files or stores.
+        paths: One stream or several: folders of arrays, HDF5 files, stores, or streams that are open.
         normalize: Whether `read` L2-normalizes each stream's features.
         within: A data set's folder of videos. Where an id could mean several videos of a store, the one there is meant.
 
@@ -172,11 +173,11 @@ class Features:
     """
 
     def __init__(
-        self, paths: str | Path | Sequence[str | Path], normalize: bool = False, within: Path | None = None
+        self, paths: str | Path | Sequence[str | Path | Stream], normalize: bool = False, within: Path | None = None
     ) -> None:
         if isinstance(paths, str | Path):
             paths = [paths]
-        self.streams = [open_stream(Path(path)) for path in paths]
+        self.streams = [open_stream(Path(path)) if isinstance(path, str | PathLike) else path for path in paths]
         self.names = [_index_names(stream) for stream in self.streams]
         self.normalize = normalize
         self._video_folders = [within.absolute(), within.resolve()] if within else []

@@ -1,24 +1,53 @@
-"""`nlvl evaluate`: scoring trained runs, and comparing them."""
+"""`nlvl evaluate`: scoring trained runs or the untrained localizer, and comparing them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from feature_extraction.errors import InputError
-from nlvl.cli.options import Columns, FeaturePaths, Fps, Json, Trust, require_paths, table_options
+from nlvl.cli.options import (
+    MIN_SECONDS,
+    Columns,
+    Device,
+    FeaturePaths,
+    Fps,
+    Json,
+    Speech,
+    SpeechModel,
+    Trust,
+    Weights,
+    require_paths,
+    table_options,
+)
+from nlvl.cli.printing import print_note
 from nlvl.cli.reporting import show_evaluations
 from nlvl.data.budget_amounts import parse_budget, split_budgets
 
 # The same as `nlvl.inference.localizer.BATCH_SIZE`, which cannot be imported without torch.
 DEFAULT_BATCH_SIZE = 64
+# Likewise `nlvl.inference.model_folder.MODEL_FILE`.
+MODEL_FILE = "model.json"
+# In place of a run, this means the untrained localizer.
+ZERO_SHOT = "zero-shot"
 
 
 def evaluate(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    runs: Annotated[
+        list[str], Argument(metavar="RUN...", help="Run folders, or zero-shot for the untrained localizer.")
+    ],
     split: Annotated[str | None, Option(help="test (the default), val, train, or another such as val_2.")] = None,
     annotations: Annotated[Path | None, Option(help="Score this file, and not a split.")] = None,
     features: FeaturePaths = None,
+    transcripts: Annotated[Path | None, Option(help="A folder of subtitles, with or without pictures.")] = None,
+    videos: Annotated[Path | None, Option(help="For zero-shot. By default the annotations' folder.")] = None,
+    encoder: Annotated[str | None, Option(help="For zero-shot: as in locate, or what made the features.")] = None,
+    weights: Weights = None,
+    speech: Speech = False,
+    speech_model: SpeechModel = None,
+    seconds_per_row: Annotated[
+        float | None, Option(min=MIN_SECONDS, help="For zero-shot: the length of a clip, where nothing else tells.")
+    ] = None,
     batch_size: Annotated[
         int, Option(min=1, help="Queries at a time. Scores do not depend on it.")
     ] = DEFAULT_BATCH_SIZE,
@@ -27,42 +56,84 @@ def evaluate(
         list[str] | None, Option(help="Also search with this policy, or all. A plugin's name works too. Repeatable.")
     ] = None,
     budget: Annotated[list[str] | None, Option(help="0.1, 10% or 40. Repeatable; else 5% to 50%.")] = None,
-    out: Annotated[Path | None, Option(help="Write here, and not in the run folder.")] = None,
+    out: Annotated[Path | None, Option(help="Write here, and not in the run folder or zero-shot-results.")] = None,
     report: Annotated[bool, Option(help="Write the HTML report.")] = True,
     columns: Columns = None,
     fps: Fps = None,
     trust: Trust = False,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Score runs beside their baselines, and write their predictions and a report. Several runs are compared."""
+    """Score runs, or `zero-shot`, beside their baselines, and write predictions and a report. Several are compared."""
     if split and annotations:
         raise InputError("give --split or --annotations, not both")
     if out and len(runs) > 1:
         raise InputError("--out takes the predictions of one run")
-    require_paths(*runs, annotations)
-    policies = _parse_policies(policy or [])
-    budgets = _parse_budgets(budget or [])
-    table = table_options(columns, fps)
+    folders = [_run_folder(run, annotations) for run in runs]
+    if None not in folders:
+        _refuse_without_zero_shot(
+            videos=videos,
+            transcripts=transcripts,
+            encoder=encoder,
+            weights=weights,
+            speech=speech,
+            speech_model=speech_model,
+            seconds_per_row=seconds_per_row,
+        )
+    elif features and len(features) > 1:
+        raise InputError(f"{ZERO_SHOT} takes one --features: those of a video-text encoder")
+    require_paths(*folders, annotations, videos, transcripts)
+    shared: dict[str, Any] = {
+        "batch_size": batch_size,
+        "shuffle_rows": shuffle_rows,
+        "out": out,
+        "policies": _parse_policies(policy or []),
+        "budgets": _parse_budgets(budget or []),
+        "table": table_options(columns, fps),
+        "device": device,
+    }
     from nlvl import evaluation
 
-    results = [
-        evaluation.evaluate(
-            run,
-            split=split or "test",
-            annotations=annotations,
-            features=features or (),
-            batch_size=batch_size,
-            shuffle_rows=shuffle_rows,
-            out=out,
-            policies=policies,
-            budgets=budgets,
-            table=table,
-            trust=trust,
-        )
-        for run in runs
-    ]
-    report_folder = out or runs[0]
+    results = []
+    for folder in folders:
+        if folder:
+            result = evaluation.evaluate(folder, split or "test", annotations, features or (), trust=trust, **shared)
+        else:
+            assert annotations
+            result = evaluation.evaluate_zero_shot(
+                annotations,
+                features=features[0] if features else None,
+                videos=videos,
+                transcripts=transcripts,
+                encoder=encoder,
+                weights=weights,
+                speech=speech_model or speech,
+                seconds_per_row=seconds_per_row,
+                **shared,
+            )
+        results.append(result)
+    report_folder = out or results[0].run
     show_evaluations(results, report_folder if report else None, as_json)
+
+
+def _run_folder(argument: str, annotations: Path | None) -> Path | None:
+    """The run that an argument names, or None for the untrained localizer. `./zero-shot` is always a folder."""
+    if argument != ZERO_SHOT:
+        return Path(argument)
+    is_also_a_run = Path(ZERO_SHOT, MODEL_FILE).is_file()
+    if annotations is None and is_also_a_run:
+        return Path(argument)
+    if annotations is None:
+        raise InputError(f"{ZERO_SHOT} has no splits of its own; name the file to score with --annotations")
+    if is_also_a_run:
+        print_note(f"Scoring the untrained localizer. The run of the same name is ./{ZERO_SHOT}")
+    return None
+
+
+def _refuse_without_zero_shot(**options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise InputError(f"--{name.replace('_', '-')} is for `nlvl evaluate {ZERO_SHOT}`; a run has its own inputs")
 
 
 def _parse_policies(values: list[str]) -> list[str]:

@@ -369,7 +369,8 @@ class _VideoInspector:
         else:
             message = (
                 f"the length of video {video} is unknown: add a video_duration column, or give the seconds per row "
-                "(dataset.seconds_per_row=S to train, --seconds-per-row S to check, --trust-features to evaluate)"
+                "(dataset.seconds_per_row=S to train, --seconds-per-row S to check or to evaluate zero-shot, "
+                "--trust-features to evaluate a run)"
             )
             self._report(video, "no_duration", message)
             return

@@ -277,6 +277,22 @@ def transcripts_in(folder: Path, videos: Iterable[str]) -> dict[str, list[Cue]]:
     Raises:
         InputError: If there is no such folder, a file cannot be read, or it is unclear which file is which video's.
     """
+    return {video: read_subtitles(file) for video, file in subtitle_files_of(folder, videos).items()}
+
+
+def subtitle_files_of(folder: Path, videos: Iterable[str]) -> dict[str, Path]:
+    """Find the subtitle files of some videos.
+
+    Args:
+        folder: Where they are, at any depth.
+        videos: The videos' names in the annotations.
+
+    Returns:
+        The file of each video that has one.
+
+    Raises:
+        InputError: If there is no such folder, or it is unclear which file is which video's.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of transcripts")
     files = subtitle_files(folder)
@@ -290,11 +306,11 @@ def transcripts_in(folder: Path, videos: Iterable[str]) -> dict[str, list[Cue]]:
         if matches:
             videos_by_transcript.setdefault(matches[0], []).append(video)
 
-    transcripts = {}
+    file_by_video = {}
     for transcript, matching_videos in videos_by_transcript.items():
         for video in _owners(transcript, matching_videos, folder):
-            transcripts[video] = read_subtitles(files[transcript])
-    return transcripts
+            file_by_video[video] = files[transcript]
+    return file_by_video
 
 
 def _owners(transcript: str, videos: list[str], folder: Path) -> list[str]:

@@ -1,9 +1,8 @@
-"""Scoring a trained run on annotations, beside its baselines."""
+"""Scoring a trained run, or the untrained localizer, on annotations, beside its baselines."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from feature_extraction.encoders.devices import choose_device
 from feature_extraction.errors import InputError
@@ -15,15 +14,16 @@ from nlvl.data.records import Annotation
 from nlvl.evaluation.captions import evaluate_captions
 from nlvl.evaluation.inputs import VideoLookup, load_videos, read_split
 from nlvl.evaluation.localization import evaluate_spans
-from nlvl.evaluation.request import Request
+from nlvl.evaluation.request import Request, as_list, stem_of_file
 from nlvl.evaluation.result import Evaluation
 from nlvl.evaluation.steps import evaluate_steps
-from nlvl.inference.localizer import BATCH_SIZE, Localizer
+from nlvl.evaluation.zero_shot import evaluate_zero_shot
+from nlvl.inference.localizer import BATCH_SIZE, Device, Localizer
 from nlvl.inference.model_folder import load_model
 from nlvl.inference.video_loader import VideoLoader
 from nlvl.models.base import SpanNetwork
 
-__all__ = ["Evaluation", "evaluate", "load_videos", "open_split", "read_split"]
+__all__ = ["Evaluation", "evaluate", "evaluate_zero_shot", "load_videos", "open_split", "read_split"]
 
 _EVALUATOR_BY_TASK: dict[str, Callable[[Request], Evaluation]] = {
     "locate": evaluate_spans,
@@ -63,6 +63,7 @@ def evaluate(
     budgets: BudgetAmount | Sequence[BudgetAmount] = (),
     table: TableOptions | None = None,
     trust: bool = False,
+    device: Device = None,
 ) -> Evaluation:
     """Score a localizer, a boundary model or a captioner beside its baselines, and write its predictions.
 
@@ -80,6 +81,7 @@ def evaluate(
             and 50%.
         table: How to read annotation files that are tables. By default as the run's own were read.
         trust: Take the features to be of the kind and rate that the run was trained on, without checking.
+        device: Where to run. By default a GPU, if there is one.
 
     Returns:
         The scores, the baselines and the predictions.
@@ -88,9 +90,9 @@ def evaluate(
         InputError: If the run, the annotations or the features cannot be used, or a policy or budget does not apply.
     """
     run = Path(run)
-    policies = _as_list(policies)
-    budgets = _as_list(budgets)
-    model = load_model(run, choose_device())
+    policies = as_list(policies)
+    budgets = as_list(budgets)
+    model = load_model(run, choose_device(device))
     data = DataRecord.load(run)
     if policies or budgets:
         model.require(SpanNetwork)  # type: ignore[type-abstract]
@@ -100,12 +102,12 @@ def evaluate(
     if annotations:
         to_score = read_annotations(Path(annotations), TableOptions(**data.table))
         split = Path(annotations).stem
-        stem = f"file-{split}".replace("=", "-")
+        stem = stem_of_file(Path(annotations))
     else:
         _validate_split_name(split)
         to_score = read_split(data, split)
         stem = split
-    loaded = load_videos(VideoLoader.of(model), to_score, _as_list(features), data, trust)
+    loaded = load_videos(VideoLoader.of(model), to_score, as_list(features), data, trust)
 
     request = Request(
         run=run,
@@ -129,8 +131,3 @@ def _validate_split_name(split: str) -> None:
     """Refuse a name that is not a plain word, such as a path. It becomes part of the names of the output files."""
     if not split.replace("_", "").replace("-", "").isalnum():
         raise InputError(f"{split!r} is no name of a split; give a file with --annotations")
-
-
-def _as_list(values: str | Path | float | Sequence[object]) -> list[Any]:
-    """One value or several, as a list. A string is one value, and not its letters."""
-    return [values] if isinstance(values, str | Path | int | float) else list(values)

@@ -15,7 +15,7 @@ from nlvl.data.annotations import read_annotations
 from nlvl.data.columns import TableOptions
 from nlvl.data.data_record import DataRecord
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.inspection import inspect
+from nlvl.data.inspection import Inspection, inspect
 from nlvl.data.records import Annotation
 from nlvl.data.splits import find_split
 from nlvl.data.statistics import sample_videos
@@ -103,14 +103,38 @@ def load_videos(
     uses_run_features = not paths or _resolved(paths) == _resolved(run_paths)
     video_folder = Path(data.video_folder) if data and data.video_folder and uses_run_features else None
     features = Features(paths or run_paths, record.normalize, video_folder)
-    record.require_same_provenance(features.provenance, str(features))
-
     seconds_per_clip = record.seconds_per_row if uses_run_features or trust else None
+    return load_from(loader, annotations, features, seconds_per_clip, data, trust)
+
+
+def load_from(
+    loader: VideoLoader,
+    annotations: Sequence[Annotation],
+    features: Features,
+    seconds_per_clip: float | None = None,
+    data: DataRecord | None = None,
+    trust: bool = False,
+) -> LoadedVideos:
+    """Do as `load_videos`, with features that are open.
+
+    Args:
+        loader: The model's loader.
+        annotations: The annotations whose videos are wanted.
+        features: Those videos' features.
+        seconds_per_clip: For videos whose duration is not known.
+        data: The run's record of its data, if there is a run.
+        trust: Do not check the features' values.
+
+    Returns:
+        The annotations with their durations, and the way to their videos.
+
+    Raises:
+        InputError: As `load_videos` does.
+    """
+    record = loader.record
+    record.require_same_provenance(features.provenance, str(features))
     inspection = inspect(annotations, features, seconds_per_row=seconds_per_clip, dim=loader.dim)
-    inspection.require_features()
-    inspection.require_consistent()
-    for problem in inspection.of_kind("duration_conflict")[:MAX_CONFLICTS_LOGGED]:
-        log.warning("%s", problem)
+    require_scorable(inspection)
     if not trust and not record.has_same_provenance(features.provenance):
         _require_similar_values(record, features, annotations)
 
@@ -120,6 +144,21 @@ def load_videos(
 
     trained_videos = data.trained_on(inspection.identities, features) if data else set()
     return LoadedVideos(inspection.annotations, video_of, trained_videos)
+
+
+def require_scorable(inspection: Inspection) -> None:
+    """Stop unless every video can be scored, and warn of the first durations that conflict.
+
+    Args:
+        inspection: Of the annotations to score.
+
+    Raises:
+        InputError: If a video cannot be shown to a network, or the annotated times do not fit the videos.
+    """
+    inspection.require_features()
+    inspection.require_consistent()
+    for problem in inspection.of_kind("duration_conflict")[:MAX_CONFLICTS_LOGGED]:
+        log.warning("%s", problem)
 
 
 def _resolved(paths: Sequence[str | Path]) -> list[Path]:
@@ -146,7 +185,7 @@ def shuffled(video_of: VideoLookup) -> VideoLookup:
         video = video_of(annotation)
         rng = np.random.default_rng(zlib.crc32(annotation.video.encode()))
         order = rng.permutation(len(video.features))
-        # The picture changes and the source would give the true order away.
-        return replace(video, features=video.features[order], changes=None, source=None)
+        # The picture changes, the source and the words would give the true order away.
+        return replace(video, features=video.features[order], changes=None, source=None, transcript=None)
 
     return shuffled_video_of

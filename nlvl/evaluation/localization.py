@@ -110,11 +110,12 @@ def first_inside(answer: Answer, annotation: Annotation, budget: float) -> tuple
     return clips_allowed(budget, answer.clips_total), False
 
 
-def evaluate_spans(request: Request) -> Evaluation:
+def evaluate_spans(request: Request, localizer: Localizer | None = None) -> Evaluation:
     """Score a localizer beside the floor, then with each policy on each budget, and write the predictions.
 
     Args:
         request: The model, the annotations and the options.
+        localizer: That of the request's model, if there is one already.
 
     Returns:
         The evaluation. If there was exactly one search, its scores are the main ones.
@@ -122,16 +123,21 @@ def evaluate_spans(request: Request) -> Evaluation:
     Raises:
         InputError: Before anything is predicted, if a policy or a budget cannot be used.
     """
-    localizer = Localizer(request.model)
+    localizer = localizer or Localizer(request.model)
     annotations = request.annotations
     budgets = _choose_budgets(request)
     policies = _choose_policies(request)
     request.model.text.preload([query for query in _queries(annotations) if is_valid_query(query)])
 
-    moments = predict(localizer, annotations, request.video_of, request.batch_size)
+    moments = {}
+    num_answered = 0
+    for annotation, answer in answers(localizer, annotations, request.video_of, batch_size=request.batch_size):
+        moments[annotation.qid] = answer.moments
+        num_answered += bool(localizer.matches(answer))
+    answered = 100 * num_answered / len(annotations) if localizer.threshold else None
     write_predictions(request.predictions_path(), annotations, moments)
     evaluation = request.to_evaluation(score(annotations, moments), _score_baselines(request, localizer))
-    evaluation = replace(evaluation, moments=moments, floor_span=request.data.floor)
+    evaluation = replace(evaluation, moments=moments, floor_span=request.data.floor, answered=answered)
 
     searches = list(product(policies, budgets))
     if len(searches) == 1:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nlvl.data.budget_amounts import BudgetAmount
 from nlvl.data.data_record import DataRecord
@@ -90,3 +91,27 @@ class Request:
         # Not every model has this setting.
         is_blind = getattr(settings, "blind", False)
         return f"{settings.name} (blind)" if is_blind else settings.name
+
+
+def stem_of_file(annotations: Path) -> str:
+    """Name the outputs for an annotation file that is scored in place of a split.
+
+    Args:
+        annotations: The file.
+
+    Returns:
+        What their names begin with.
+    """
+    return f"file-{annotations.stem}".replace("=", "-")
+
+
+def as_list(values: str | Path | float | Sequence[object]) -> list[Any]:
+    """Take an argument that is one value or several.
+
+    Args:
+        values: A string is one value, and not its letters.
+
+    Returns:
+        The values.
+    """
+    return [values] if isinstance(values, str | Path | int | float) else list(values)

@@ -10,6 +10,7 @@ import numpy as np
 
 from nlvl.data.budget_amounts import budget_label
 from nlvl.data.records import Annotation, Span
+from nlvl.scoring.fixed_window import FixedWindow
 from nlvl.scoring.floor import constant_predictions
 from nlvl.scoring.metrics import Scores, metric_label, per_query
 from nlvl.scoring.predictions import Predictions
@@ -80,6 +81,31 @@ class CaptionNotes(NamedTuple):
         return lines
 
 
+class ZeroShotNotes(NamedTuple):
+    """What the untrained localizer searched. The fields' names are keys of the JSON.
+
+    Attributes:
+        encoder: The name of the model that compared the queries with the clips.
+        searched_picture: False for timed text alone.
+        videos: How many videos were searched.
+        videos_with_words: How many of them had a transcript.
+    """
+
+    encoder: str
+    searched_picture: bool
+    videos: int
+    videos_with_words: int
+
+    def remarks(self) -> list[str]:
+        """Put the notes into words, a line each."""
+        searched = f"searched the words alone, with {self.encoder}"
+        if self.searched_picture:
+            searched = f"searched the picture with {self.encoder}"
+        if self.searched_picture and self.videos_with_words:
+            searched += f", and the words of {self.videos_with_words} of {self.videos} videos"
+        return [searched, "the best window and the floor were fitted to these very annotations"]
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """One run's scores on one set of annotations, beside its baselines.
@@ -88,7 +114,7 @@ class Evaluation:
     search, and the scores with all clips are the baseline "all_clips". Otherwise they are those with all clips.
 
     Attributes:
-        run: The run's folder.
+        run: The run's folder. For the untrained localizer, the folder of the predictions.
         model: The model's name in tables, such as "vslnet", "vslnet (blind)" or "zero-shot".
         task: What the model is for: "locate", "steps" or "captions".
         split: The split's name, or the stem of the annotation file that was scored in its place.
@@ -102,7 +128,10 @@ class Evaluation:
         floor_span: The constant answer of the baseline "floor", as fractions of a video's duration. Only a localizer
             has one.
         sweep: A result for each policy on each budget.
-        notes: What goes with a captioner's scores.
+        notes: What goes with a captioner's scores, or with the untrained localizer's.
+        answered: The percentage of the queries that the default threshold answers with all clips seen, if the model
+            has a threshold.
+        best_window: The length and the answers of the baseline "best_window". Only the untrained localizer has one.
     """
 
     run: Path
@@ -118,7 +147,9 @@ class Evaluation:
     stem: str
     floor_span: Span | None = None
     sweep: list[BudgetResult] = field(default_factory=list)
-    notes: CaptionNotes | None = None
+    notes: CaptionNotes | ZeroShotNotes | None = None
+    answered: float | None = None
+    best_window: FixedWindow | None = field(default=None, repr=False)
 
     @property
     def all_clips(self) -> Scores:
@@ -135,6 +166,11 @@ class Evaluation:
         """The IoU of the floor's answer to each annotation, from 0 to 1, of shape (len(annotations),)."""
         return self._first_ious(constant_predictions(self.annotations, self.floor_span or _WHOLE_VIDEO))
 
+    @property
+    def window_ious(self) -> np.ndarray:
+        """As `floor_ious`, for the best fixed window. They are zero if there is none."""
+        return self._first_ious(self.best_window.moments if self.best_window else {})
+
     def _first_ious(self, predictions: Predictions) -> np.ndarray:
         return per_query(self.annotations, predictions)["miou"] / 100
 
@@ -150,6 +186,8 @@ class Evaluation:
         if name == "floor" and self.floor_span:
             start, end = self.floor_span
             return f"floor ({start:.0%} to {end:.0%})"
+        if name == "best_window" and self.best_window:
+            return f"best window ({self.best_window.seconds} s)"
         if name == "shuffled":
             return "rows shuffled"
         return name.replace("_", " ")
@@ -168,6 +206,8 @@ class Evaluation:
             lines.append(f"searched by {search.label} on a budget of {budget_label(search.budget)}")
         if self.notes:
             lines += self.notes.remarks()
+        if self.answered is not None:
+            lines.append(f"the default threshold answers {self.answered:.1f}% of the queries; the scores ignore it")
         return lines
 
     def to_json(self) -> dict[str, Any]:
@@ -186,6 +226,10 @@ class Evaluation:
             document[name] = scores.to_json()
         if self.floor_span:
             document["floor"]["span"] = self.floor_span
+        if self.best_window:
+            document["best_window"]["seconds"] = self.best_window.seconds
+        if self.answered is not None:
+            document["answered"] = self.answered
         if self.sweep:
             document["all_clips"] = self.all_clips.to_json()
             document["sweep"] = [search.to_json() for search in self.sweep]

@@ -115,7 +115,7 @@ def _first_truths(result: Evaluation) -> _Truths:
 
 
 def plot_recall(results: Results, width: float = COLUMN_WIDTH) -> Plot:
-    """Plot R@1 against the IoU threshold, beside the floor.
+    """Plot R@1 against the IoU threshold, beside the floor and any best fixed window.
 
     Args:
         results: What `nlvl.evaluation.evaluate` returned, or a list of such results. The floor is the first one's.
@@ -138,6 +138,10 @@ def plot_recall(results: Results, width: float = COLUMN_WIDTH) -> Plot:
                 clip_on=False,
                 **series_style(index),
             )
+        if first_result.best_window:
+            window_recall = _recall_curve(first_result.window_ious)
+            label = first_result.title("best_window")
+            axes.plot(RECALL_CURVE_THRESHOLDS, window_recall, label=label, color=GREY, linestyle="--")
         floor_recall = _recall_curve(first_result.floor_ious)
         axes.plot(RECALL_CURVE_THRESHOLDS, floor_recall, label="floor", color=GREY, linestyle=":")
         axes.set(title="Recall against IoU", xlabel="IoU threshold", ylabel="R@1, %", xlim=(0, 1), ylim=(0, 100))

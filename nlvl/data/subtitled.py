@@ -1,0 +1,183 @@
+"""A data set's folder of subtitles: beside its features, or as its features."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from tqdm import tqdm
+from typing_extensions import override
+
+from feature_extraction.errors import InputError
+from feature_extraction.features import Features
+from feature_extraction.provenance import Provenance
+from feature_extraction.stream import Stream
+from feature_extraction.transcript import Transcript
+from feature_extraction.transcript_files import NO_WORDS
+from nlvl.data.cues import whole_sentences
+from nlvl.data.inspection import PROGRESS_DELAY_SECONDS
+from nlvl.data.records import Annotation, by_video
+from nlvl.data.subtitles import read_subtitles, subtitle_files_of
+from nlvl.data.transcripts import TranscriptFinder
+
+if TYPE_CHECKING:
+    from feature_extraction.encoders.sentences import SentenceEncoder
+    from feature_extraction.encoders.transcript import TranscriptEncoder
+
+log = logging.getLogger(__name__)
+
+
+def read_transcripts(folder: Path, annotations: Iterable[Annotation]) -> dict[str, Transcript]:
+    """Read the subtitles of some annotations' videos. A file that cannot be read is passed over with a warning.
+
+    Args:
+        folder: Where the subtitle files are, at any depth.
+        annotations: They name the videos.
+
+    Returns:
+        The transcript of each video that has words there, in units of about a sentence.
+
+    Raises:
+        InputError: If there is no such folder, or it is unclear which file is which video's.
+    """
+    transcripts = {}
+    files = subtitle_files_of(folder, (annotation.video for annotation in annotations))
+    for video, file in _progress(files.items(), "Reading transcripts"):
+        try:
+            cues = whole_sentences(read_subtitles(file))
+        except InputError as error:
+            log.warning("%s; these subtitles are not used", error)
+            continue
+        if cues:
+            transcripts[video] = Transcript(cues, file.name)
+    return transcripts
+
+
+def encode_ahead(transcripts: Iterable[Transcript], sentences: "SentenceEncoder") -> None:
+    """Put transcripts' vectors into the user's cache, with a progress bar, so that later steps do not stall.
+
+    Args:
+        transcripts: With or without vectors.
+        sentences: The encoder.
+    """
+    for transcript in _progress(transcripts, "Encoding transcripts"):
+        sentences.encode_transcript(transcript)
+
+
+def _progress(videos: Iterable[object], label: str) -> tqdm:
+    return tqdm(videos, label, unit="video", delay=PROGRESS_DELAY_SECONDS, leave=False, disable=None)
+
+
+class SubtitledFeatures(Features):
+    """Features, with the one choice of each video's words that training, validation and evaluation all see.
+
+    Args:
+        paths: As for `Features`.
+        normalize: Likewise.
+        within: Likewise.
+        subtitles: From `read_transcripts`. They outrank a store's own. None leaves every video without words.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str | Path | Stream],
+        normalize: bool = False,
+        within: Path | None = None,
+        subtitles: Mapping[str, Transcript] | None = None,
+    ) -> None:
+        super().__init__(paths, normalize, within)
+        self.subtitles = subtitles
+        self._finder = TranscriptFinder()
+
+    @override
+    def transcript(self, video: str) -> Transcript:
+        """Get the video's subtitles, else its stored words, else those beside or inside its file, else `NO_WORDS`."""
+        if self.subtitles is None:
+            return NO_WORDS
+        if known := self.subtitles.get(video) or super().transcript(video):
+            return known
+        file = self.file(video)
+        return (self._finder.find(file) if file else None) or NO_WORDS
+
+
+class TranscriptFeatures(SubtitledFeatures):
+    """Timed text alone, as features. A video that has no words has no features.
+
+    Args:
+        folder: Where the subtitle files are, at any depth.
+        annotations: They name the videos, and give their durations. A video with none ends with its last cue.
+        encoder: Lays a transcript out over clips.
+
+    Raises:
+        InputError: If the folder has subtitles for none of the videos.
+    """
+
+    def __init__(self, folder: Path, annotations: Sequence[Annotation], encoder: "TranscriptEncoder") -> None:
+        subtitles = read_transcripts(folder, annotations)
+        require_any(subtitles, folder, annotations)
+        encode_ahead(subtitles.values(), encoder.sentences)
+        durations = {video: _typed_duration(group) for video, group in by_video(annotations).items()}
+        super().__init__([_TranscriptStream(folder, subtitles, durations, encoder)], subtitles=subtitles)
+
+    @override
+    def parts(self, video: str) -> list[np.ndarray]:
+        if video not in self:
+            raise InputError(f"{self}: no subtitles with words for video {video}")
+        return super().parts(video)
+
+    @override
+    def __contains__(self, video: str) -> bool:
+        return video in (self.subtitles or {})
+
+
+def require_any(subtitles: Mapping[str, Transcript], folder: Path, annotations: Sequence[Annotation]) -> None:
+    """Stop if a folder that should hold subtitles has none for these videos.
+
+    Args:
+        subtitles: What `read_transcripts` found.
+        folder: Where it looked.
+        annotations: Those that it was given.
+
+    Raises:
+        InputError: If it found nothing.
+    """
+    if not subtitles:
+        first = annotations[0]
+        raise InputError(
+            f"{folder}: has no .srt or .vtt file with words for any video of {first.file}, such as {first.video}"
+        )
+
+
+def _typed_duration(annotations: Sequence[Annotation]) -> float | None:
+    return next((annotation.duration for annotation in annotations if annotation.duration), None)
+
+
+class _TranscriptStream:
+    """A `Stream` whose features are laid out from subtitles each time that they are read."""
+
+    def __init__(
+        self,
+        path: Path,
+        subtitles: Mapping[str, Transcript],
+        typed_durations: Mapping[str, float | None],
+        encoder: "TranscriptEncoder",
+    ) -> None:
+        self.path = path
+        self.provenance: Provenance | None = encoder.provenance
+        self._subtitles = subtitles
+        self._typed_durations = typed_durations
+        self._encoder = encoder
+
+    def names(self) -> Iterable[str]:
+        """Return the videos that have words."""
+        return self._subtitles.keys()
+
+    def duration(self, name: str) -> float:
+        """Give the annotations' duration, or else the end of the last cue."""
+        return self._typed_durations[name] or max(cue.end for cue in self._subtitles[name].cues)
+
+    def read(self, name: str) -> np.ndarray:
+        """Lay a video's words out over its clips. Cues that all end at zero give none."""
+        duration = self.duration(name)
+        return self._encoder.lay_out(self._subtitles[name], duration) if duration > 0 else np.empty((0, 0))

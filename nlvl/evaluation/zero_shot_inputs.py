@@ -1,0 +1,143 @@
+"""What the untrained localizer is scored on: video files, a store, released features, or timed text alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
+
+from feature_extraction.encoders import DEFAULT, EncoderOptions, build_encoder, choose_encoder
+from feature_extraction.encoders.protocol import ENCODERS, Encoder
+from feature_extraction.encoders.transcript import TranscriptEncoder
+from feature_extraction.errors import InputError, join_names
+from feature_extraction.features import Features
+from feature_extraction.folders import Scan, scan_folder
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
+from feature_extraction.transcript import Transcript
+from nlvl.data.feature_record import FeatureRecord
+from nlvl.data.inspection import inspect
+from nlvl.data.records import Annotation, first_by_video
+from nlvl.data.subtitled import SubtitledFeatures, TranscriptFeatures, read_transcripts, require_any
+from nlvl.evaluation.inputs import LoadedVideos, load_from, require_scorable
+from nlvl.inference.localizer import Localizer
+from nlvl.inference.outputs import Video
+
+
+@dataclass(frozen=True)
+class ZeroShotInputs:
+    """What the user named. `evaluate_zero_shot` describes each of these.
+
+    Attributes:
+        features: A store, or released features.
+        videos: The folder of video files.
+        transcripts: The folder of subtitles.
+        encoder: The encoder's name.
+        options: What is asked of it.
+        speech: Whether to transcribe, or the name of the model that does.
+    """
+
+    features: Path | None
+    videos: Path | None
+    transcripts: Path | None
+    encoder: str | None
+    options: EncoderOptions
+    speech: bool | str
+
+    def open(self, annotations: Sequence[Annotation], root: Path) -> tuple[Localizer, LoadedVideos]:
+        """Make the localizer that suits the inputs, and check them against the annotations.
+
+        Args:
+            annotations: Those to score.
+            root: Their folder, where videos are looked for unless others are named.
+
+        Returns:
+            The localizer, and the way to the videos.
+
+        Raises:
+            InputError: If the inputs contradict each other, or a video has none.
+        """
+        if self.features and self.videos:
+            raise InputError("give --features or --videos, not both")
+        if self.features:
+            return self._open_features(self.features, annotations, root)
+        if self.transcripts and self.encoder == TRANSCRIPT_ENCODER and not (self.videos or self.speech):
+            return self._open_words(self.transcripts, annotations)
+        scan = scan_folder(self.videos or root)
+        if any(map(scan.names.matches, first_by_video(annotations))):
+            return self._open_files(scan, annotations)
+        if self.transcripts and not self.videos:
+            return self._open_words(self.transcripts, annotations)
+        raise InputError(
+            f"{self.videos or root}: holds no video of {annotations[0].file}, such as {annotations[0].video}; "
+            "name their folder with --videos, their features with --features, or their subtitles with --transcripts"
+        )
+
+    def _localizer(self, encoder: Encoder) -> Localizer:
+        return Localizer.zero_shot(encoder, self.options.device, self.speech)
+
+    def _subtitles(self, annotations: Sequence[Annotation]) -> Mapping[str, Transcript]:
+        if self.transcripts is None:
+            return {}
+        subtitles = read_transcripts(self.transcripts, annotations)
+        require_any(subtitles, self.transcripts, annotations)
+        return subtitles
+
+    def _refuse_speech(self) -> None:
+        if self.speech:
+            raise InputError("--speech transcribes video files, and there are none here; name them with --videos")
+
+    def _open_words(self, folder: Path, annotations: Sequence[Annotation]) -> tuple[Localizer, LoadedVideos]:
+        self._refuse_speech()
+        if self.encoder not in (None, TRANSCRIPT_ENCODER):
+            raise InputError(f"the encoder {self.encoder} needs pictures; give --videos or --features, or leave it out")
+        encoder = cast(TranscriptEncoder, build_encoder(TRANSCRIPT_ENCODER, self.options))
+        features = TranscriptFeatures(folder, annotations, encoder)
+        localizer = self._localizer(encoder)
+        return localizer, load_from(localizer.loader, annotations, features)
+
+    def _open_features(
+        self, path: Path, annotations: Sequence[Annotation], root: Path
+    ) -> tuple[Localizer, LoadedVideos]:
+        if self.encoder == TRANSCRIPT_ENCODER:
+            raise InputError(f"the encoder {TRANSCRIPT_ENCODER} searches words alone; leave out --features")
+        features = SubtitledFeatures([path], within=root, subtitles=self._subtitles(annotations))
+        if any(ENCODERS.find(stream.encoder) for stream in features.provenance):
+            localizer = self._localizer(choose_encoder(self.encoder, self.options, path))
+            return localizer, load_from(localizer.loader, annotations, features)
+
+        self._refuse_speech()
+        if self.encoder is None:
+            raise InputError(f"{path}: name the video-text encoder that made these features, with --encoder")
+        tower = self._localizer(build_encoder(self.encoder, replace(self.options, seconds_per_row=None)))
+        # The encoder's own clips say nothing about features that were made elsewhere.
+        localizer = Localizer(replace(tower.model, feature_record=FeatureRecord()))
+        self._require_tower_dim(features, annotations, localizer.model.spec.feature_dim)
+        return localizer, load_from(localizer.loader, annotations, features, self.options.seconds_per_row)
+
+    def _require_tower_dim(self, features: Features, annotations: Sequence[Annotation], tower_dim: int) -> None:
+        """Refuse features of another encoder once, and not for each video."""
+        for video in first_by_video(annotations):
+            if video in features and (dim := features.read(video).shape[1]):
+                if dim == tower_dim:
+                    return
+                raise InputError(
+                    f"{features}: these features have {dim} dimensions, and the text tower of {self.encoder} gives "
+                    f"{tower_dim}; name the encoder that made them"
+                )
+
+    def _open_files(self, scan: Scan, annotations: Sequence[Annotation]) -> tuple[Localizer, LoadedVideos]:
+        subtitles = self._subtitles(annotations)
+        inspection = inspect(annotations, videos=scan)
+        require_scorable(inspection)
+        localizer = self._localizer(build_encoder(self.encoder or DEFAULT, self.options))
+
+        def video_of(annotation: Annotation) -> Video:
+            (name,) = scan.names.matches(annotation.video)
+            return localizer.encode(scan.files[name], transcript=subtitles.get(annotation.video))
+
+        if localizer.model.spec.timed_text:
+            wordless = [name for name, first in first_by_video(annotations).items() if not video_of(first).cues]
+            if wordless:
+                raise InputError(
+                    f"{len(wordless)} video(s) have no words, and cannot be scored: {join_names(wordless)}"
+                )
+        return localizer, LoadedVideos(inspection.annotations, video_of, trained_videos=set())
