@@ -21,6 +21,7 @@ def check(
     annotations: Annotated[list[Path], Argument(metavar="ANNOTATIONS...", help="Files, or a data set's folder.")],
     features: FeaturePaths = None,
     videos: Annotated[Path | None, Option(help="The folder of video files. By default a data set's own.")] = None,
+    transcripts: Annotated[Path | None, Option(help="The folder of subtitles. By default a data set's own.")] = None,
     columns: Columns = None,
     fps: Fps = None,
     seconds_per_row: Annotated[float | None, Option(min=MIN_SECONDS, help="For videos with no duration.")] = None,
@@ -31,9 +32,9 @@ def check(
     from nlvl.data.check_files import check_files
 
     table = table_options(columns, fps)
-    num_annotations, problems = check_files(annotations, features or (), seconds_per_row, videos, table)
+    num_annotations, problems = check_files(annotations, features or (), seconds_per_row, videos, table, transcripts)
     names_a_folder = any(path.is_dir() for path in annotations)
-    if not (features or videos or names_a_folder):
+    if not (features or videos or transcripts or names_a_folder):
         print_note("Only the annotations were checked. Name their folder, --videos or --features too.")
 
     if as_json:

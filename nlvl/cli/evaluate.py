@@ -73,7 +73,6 @@ def evaluate(
     if None not in folders:
         _refuse_without_zero_shot(
             videos=videos,
-            transcripts=transcripts,
             encoder=encoder,
             weights=weights,
             speech=speech,
@@ -91,6 +90,7 @@ def evaluate(
         "budgets": _parse_budgets(budget or []),
         "table": table_options(columns, fps),
         "device": device,
+        "transcripts": transcripts,
     }
     from nlvl import evaluation
 
@@ -104,7 +104,6 @@ def evaluate(
                 annotations,
                 features=features[0] if features else None,
                 videos=videos,
-                transcripts=transcripts,
                 encoder=encoder,
                 weights=weights,
                 speech=speech_model or speech,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from feature_extraction.errors import InputError
@@ -15,6 +16,7 @@ from nlvl.data.inspection import Inspection, Problem, inspect
 from nlvl.data.leaks import separate_filler_videos, shared_videos
 from nlvl.data.records import Annotation
 from nlvl.data.splits import SPLITS, find_only_annotation_file, split_files
+from nlvl.data.subtitled import inspect_words, read_transcripts, require_any
 
 
 def check_files(
@@ -23,6 +25,7 @@ def check_files(
     seconds_per_row: float | None = None,
     video_folder: Path | None = None,
     table: TableOptions | None = None,
+    transcript_folder: Path | None = None,
 ) -> tuple[int, list[Problem]]:
     """Check annotation files against their features and videos, and against each other.
 
@@ -33,6 +36,8 @@ def check_files(
         seconds_per_row: The length of a clip, for features that do not record it.
         video_folder: Where the videos are, if not in a folder among `paths`.
         table: Column names and a frame rate, for tables and JSON rows.
+        transcript_folder: Where the subtitles are, if not in a folder among `paths`. With no features and no videos,
+            each video must have some.
 
     Returns:
         The number of annotations in the files, and their problems.
@@ -45,11 +50,23 @@ def check_files(
     features, videos = _open_features_and_videos(root, feature_paths, video_folder)
 
     other_splits = _read_other_splits(files[0], table) if len(files) == 1 else []
-    neighbours = [inspect(annotations, features, videos) for annotations in other_splits]
+    splits = [read_annotations(file, table) for file in files]
+    has_pictures = bool(features or videos)
+    word_folder = transcript_folder or (None if has_pictures else root)
+    subtitles = read_transcripts(word_folder, chain(*splits, *other_splits)) if word_folder else {}
+    if transcript_folder:
+        require_any(subtitles, transcript_folder, splits[0])
+
+    def inspect_split(annotations: list[Annotation], dim: int | None = None) -> Inspection:
+        if word_folder and subtitles and not has_pictures:
+            return inspect_words(annotations, subtitles, word_folder)
+        return inspect(annotations, features, videos, seconds_per_row=seconds_per_row, dim=dim)
+
+    neighbours = [inspect_split(annotations) for annotations in other_splits]
     inspections: list[Inspection] = []
     dim = None
-    for file in files:
-        inspection = inspect(read_annotations(file, table), features, videos, seconds_per_row=seconds_per_row, dim=dim)
+    for annotations in splits:
+        inspection = inspect_split(annotations, dim)
         inspections.append(inspection)
         dim = inspection.dim
     separate_filler_videos(neighbours + inspections)

@@ -24,7 +24,7 @@ class DataRecord:
 
     Attributes:
         root: The data set's folder.
-        features: The path of each stream of features.
+        features: The path of each stream of features. There are none if the subtitles are the features.
         files: The annotation file of each split.
         videos: The videos of the splits that are only part of their file.
         floor: The baseline that ignores video and query: one span, as fractions of a video's duration.

@@ -23,6 +23,8 @@ class FeatureRecord:
         seconds_per_row: The length of a clip in seconds, if it is known.
         stream_dims: The dimension of each stream. Formats 1 and 2 did not keep them, and have a zero for each stream.
         statistics: What the values looked like, if that was measured.
+        transcript: The encoder of the words that are joined on as one more stream, if they are. The other fields leave
+            that stream out.
     """
 
     provenance: list[Provenance] = field(default_factory=list)
@@ -30,6 +32,12 @@ class FeatureRecord:
     seconds_per_row: float | None = None
     stream_dims: list[int] = field(default_factory=list)
     statistics: FeatureStatistics | None = None
+    transcript: Provenance | None = None
+
+    @property
+    def is_timed_text(self) -> bool:
+        """Whether the features are those of transcripts alone."""
+        return any(stream.is_timed_text for stream in self.provenance)
 
     @property
     def untrained(self) -> bool:

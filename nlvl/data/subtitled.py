@@ -1,9 +1,11 @@
 """A data set's folder of subtitles: beside its features, or as its features."""
 
+import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from tqdm import tqdm
@@ -11,13 +13,14 @@ from typing_extensions import override
 
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
+from feature_extraction.files import content_key
 from feature_extraction.provenance import Provenance
 from feature_extraction.stream import Stream
 from feature_extraction.transcript import Transcript
 from feature_extraction.transcript_files import NO_WORDS
 from nlvl.data.cues import whole_sentences
-from nlvl.data.inspection import PROGRESS_DELAY_SECONDS
-from nlvl.data.records import Annotation, by_video
+from nlvl.data.inspection import PROGRESS_DELAY_SECONDS, Inspection, Problem, inspect
+from nlvl.data.records import Annotation, first_by_video
 from nlvl.data.subtitles import read_subtitles, subtitle_files_of
 from nlvl.data.transcripts import TranscriptFinder
 
@@ -54,15 +57,28 @@ def read_transcripts(folder: Path, annotations: Iterable[Annotation]) -> dict[st
     return transcripts
 
 
-def encode_ahead(transcripts: Iterable[Transcript], sentences: "SentenceEncoder") -> None:
+def encode_ahead(features: "SubtitledFeatures", videos: Iterable[str], sentences: "SentenceEncoder") -> None:
     """Put transcripts' vectors into the user's cache, with a progress bar, so that later steps do not stall.
 
     Args:
-        transcripts: With or without vectors.
+        features: They give the transcripts.
+        videos: Those that have words.
         sentences: The encoder.
     """
-    for transcript in _progress(transcripts, "Encoding transcripts"):
-        sentences.encode_transcript(transcript)
+    for video in _progress(videos, "Encoding transcripts"):
+        sentences.encode_transcript(features.transcript(video))
+
+
+def words_key(transcript: Transcript) -> str:
+    """Hash a transcript's words and their times.
+
+    Args:
+        transcript: Any.
+
+    Returns:
+        A key with the prefix `words:`, which sets it apart from those of files and of features.
+    """
+    return f"words:{content_key([ascii([tuple(cue) for cue in transcript.cues]).encode()])}"
 
 
 def _progress(videos: Iterable[object], label: str) -> tqdm:
@@ -89,6 +105,20 @@ class SubtitledFeatures(Features):
         super().__init__(paths, normalize, within)
         self.subtitles = subtitles
         self._finder = TranscriptFinder()
+        self._found: dict[str, Transcript] = {}
+
+    def with_subtitles(self, subtitles: Mapping[str, Transcript]) -> Self:
+        """Give the same features other subtitles.
+
+        Args:
+            subtitles: From `read_transcripts`.
+
+        Returns:
+            A copy that shares the open streams.
+        """
+        subtitled = copy.copy(self)
+        subtitled.subtitles = subtitles
+        return subtitled
 
     @override
     def transcript(self, video: str) -> Transcript:
@@ -97,8 +127,10 @@ class SubtitledFeatures(Features):
             return NO_WORDS
         if known := self.subtitles.get(video) or super().transcript(video):
             return known
-        file = self.file(video)
-        return (self._finder.find(file) if file else None) or NO_WORDS
+        if video not in self._found:
+            file = self.file(video)
+            self._found[video] = (self._finder.find(file) if file else None) or NO_WORDS
+        return self._found[video]
 
 
 class TranscriptFeatures(SubtitledFeatures):
@@ -116,14 +148,14 @@ class TranscriptFeatures(SubtitledFeatures):
     def __init__(self, folder: Path, annotations: Sequence[Annotation], encoder: "TranscriptEncoder") -> None:
         subtitles = read_transcripts(folder, annotations)
         require_any(subtitles, folder, annotations)
-        encode_ahead(subtitles.values(), encoder.sentences)
-        durations = {video: _typed_duration(group) for video, group in by_video(annotations).items()}
-        super().__init__([_TranscriptStream(folder, subtitles, durations, encoder)], subtitles=subtitles)
+        stream = _TranscriptStream(folder, subtitles, _durations(annotations, subtitles), encoder)
+        super().__init__([stream], subtitles=subtitles)
+        encode_ahead(self, subtitles, encoder.sentences)
 
     @override
     def parts(self, video: str) -> list[np.ndarray]:
         if video not in self:
-            raise InputError(f"{self}: no subtitles with words for video {video}")
+            raise InputError(_describe_missing(str(self), video))
         return super().parts(video)
 
     @override
@@ -149,8 +181,37 @@ def require_any(subtitles: Mapping[str, Transcript], folder: Path, annotations: 
         )
 
 
-def _typed_duration(annotations: Sequence[Annotation]) -> float | None:
-    return next((annotation.duration for annotation in annotations if annotation.duration), None)
+def inspect_words(annotations: Sequence[Annotation], subtitles: Mapping[str, Transcript], folder: Path) -> Inspection:
+    """Check annotations against timed text alone, without encoding it.
+
+    Args:
+        annotations: Those of one file.
+        subtitles: What `read_transcripts` found.
+        folder: Where it looked.
+
+    Returns:
+        What `inspect` would find in `TranscriptFeatures`, but for their shapes.
+    """
+    durations = _durations(annotations, subtitles)
+    inspection = inspect([replace(each, duration=durations.get(each.video, each.duration)) for each in annotations])
+    for video, first in first_by_video(annotations).items():
+        if video in subtitles:
+            inspection.identities[video] = words_key(subtitles[video])
+        else:
+            message = _describe_missing(str(folder), video)
+            inspection.problems.append(Problem.from_annotation(first, "missing_features", message))
+    inspection.problems.sort(key=lambda problem: problem.line)
+    return inspection
+
+
+def _describe_missing(folder: str, video: str) -> str:
+    return f"{folder}: no subtitles with words for video {video}"
+
+
+def _durations(annotations: Sequence[Annotation], subtitles: Mapping[str, Transcript]) -> dict[str, float]:
+    """For each video that has words, the annotations' duration, or else the end of its last cue."""
+    typed = {annotation.video: annotation.duration for annotation in annotations if annotation.duration}
+    return {video: typed.get(video) or max(cue.end for cue in words.cues) for video, words in subtitles.items()}
 
 
 class _TranscriptStream:
@@ -160,13 +221,13 @@ class _TranscriptStream:
         self,
         path: Path,
         subtitles: Mapping[str, Transcript],
-        typed_durations: Mapping[str, float | None],
+        durations: Mapping[str, float],
         encoder: "TranscriptEncoder",
     ) -> None:
         self.path = path
         self.provenance: Provenance | None = encoder.provenance
         self._subtitles = subtitles
-        self._typed_durations = typed_durations
+        self._durations = durations
         self._encoder = encoder
 
     def names(self) -> Iterable[str]:
@@ -175,7 +236,7 @@ class _TranscriptStream:
 
     def duration(self, name: str) -> float:
         """Give the annotations' duration, or else the end of the last cue."""
-        return self._typed_durations[name] or max(cue.end for cue in self._subtitles[name].cues)
+        return self._durations[name]
 
     def read(self, name: str) -> np.ndarray:
         """Lay a video's words out over its clips. Cues that all end at zero give none."""

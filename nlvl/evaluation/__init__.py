@@ -64,6 +64,7 @@ def evaluate(
     table: TableOptions | None = None,
     trust: bool = False,
     device: Device = None,
+    transcripts: str | Path | None = None,
 ) -> Evaluation:
     """Score a localizer, a boundary model or a captioner beside its baselines, and write its predictions.
 
@@ -82,6 +83,8 @@ def evaluate(
         table: How to read annotation files that are tables. By default as the run's own were read.
         trust: Take the features to be of the kind and rate that the run was trained on, without checking.
         device: Where to run. By default a GPU, if there is one.
+        transcripts: The folder of subtitles, for a model that reads them. By default the run's own; or beside other
+            features, the annotations' folder.
 
     Returns:
         The scores, the baselines and the predictions.
@@ -96,6 +99,11 @@ def evaluate(
     data = DataRecord.load(run)
     if policies or budgets:
         model.require(SpanNetwork)  # type: ignore[type-abstract]
+    transcript_folder = Path(transcripts) if transcripts else None
+    if transcript_folder:
+        if not (model.spec.use_transcript or model.spec.timed_text or model.feature_record.transcript):
+            raise InputError(f"{run}: this model reads no transcripts; leave them out")
+        data = replace(data, transcripts=str(transcript_folder))
     if table:
         data = replace(data, table=asdict(table))
 
@@ -107,7 +115,7 @@ def evaluate(
         _validate_split_name(split)
         to_score = read_split(data, split)
         stem = split
-    loaded = load_videos(VideoLoader.of(model), to_score, as_list(features), data, trust)
+    loaded = load_videos(VideoLoader.of(model), to_score, as_list(features), data, trust, transcript_folder)
 
     request = Request(
         run=run,

@@ -5,12 +5,14 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from feature_extraction.encoders.transcript import TranscriptEncoder
 from feature_extraction.errors import InputError
 from feature_extraction.features import Features
+from feature_extraction.transcript import Transcript
 from nlvl.data.annotations import read_annotations
 from nlvl.data.columns import TableOptions
 from nlvl.data.data_record import DataRecord
@@ -19,6 +21,7 @@ from nlvl.data.inspection import Inspection, inspect
 from nlvl.data.records import Annotation
 from nlvl.data.splits import find_split
 from nlvl.data.statistics import sample_videos
+from nlvl.data.subtitled import SubtitledFeatures, TranscriptFeatures, read_transcripts, require_any
 from nlvl.inference.outputs import Video
 from nlvl.inference.video_loader import VideoLoader
 
@@ -82,6 +85,7 @@ def load_videos(
     paths: Sequence[str | Path] = (),
     data: DataRecord | None = None,
     trust: bool = False,
+    transcripts: Path | None = None,
 ) -> LoadedVideos:
     """Open the features of some annotations' videos, and check that a model can be scored on them.
 
@@ -91,6 +95,8 @@ def load_videos(
         paths: The path of each stream of features. By default the run's own.
         data: The run's record of its data, if there is a run.
         trust: Take the features to be of the kind and rate that the model was trained on, without checking.
+        transcripts: The folder of subtitles, for a model that reads them. By default the run's own; or beside other
+            features, the annotations' folder.
 
     Returns:
         The annotations with their durations, and the way to their videos.
@@ -101,10 +107,30 @@ def load_videos(
     record = loader.record
     run_paths = [Path(path) for path in data.features] if data else []
     uses_run_features = not paths or _resolved(paths) == _resolved(run_paths)
+    usual_folder = None
+    if data:
+        usual_folder = Path(data.transcripts or data.root) if uses_run_features else Path(annotations[0].file).parent
+    if record.is_timed_text:
+        folder = transcripts or usual_folder
+        if paths or folder is None:
+            raise InputError("this model reads timed text alone; name its folder with --transcripts, and no features")
+        words = TranscriptFeatures(folder, annotations, cast(TranscriptEncoder, loader.encoder()))
+        return load_from(loader, annotations, words, data=data)
+
     video_folder = Path(data.video_folder) if data and data.video_folder and uses_run_features else None
-    features = Features(paths or run_paths, record.normalize, video_folder)
+    subtitles = _subtitles(annotations, transcripts, usual_folder) if loader.transcripts else None
+    features = SubtitledFeatures(paths or run_paths, record.normalize, video_folder, subtitles)
     seconds_per_clip = record.seconds_per_row if uses_run_features or trust else None
     return load_from(loader, annotations, features, seconds_per_clip, data, trust)
+
+
+def _subtitles(annotations: Sequence[Annotation], named: Path | None, usual: Path | None) -> dict[str, Transcript]:
+    """Those of the folder that was named, which must have some, or else any in the usual one."""
+    if named:
+        subtitles = read_transcripts(named, annotations)
+        require_any(subtitles, named, annotations)
+        return subtitles
+    return read_transcripts(usual, annotations) if usual and usual.is_dir() else {}
 
 
 def load_from(

@@ -165,4 +165,5 @@ def _feature_record(saved: dict[str, Any], folder: Path) -> FeatureRecord:
             provenance = replace(provenance, source=str(find_moved_path(Path(provenance.source), folder)))
         streams.append(provenance)
     statistics = FeatureStatistics(**saved["statistics"]) if saved["statistics"] else None
-    return replace(FeatureRecord(**saved), provenance=streams, statistics=statistics)
+    transcript = Provenance(**saved["transcript"]) if saved.get("transcript") else None
+    return replace(FeatureRecord(**saved), provenance=streams, statistics=statistics, transcript=transcript)

@@ -20,11 +20,13 @@ from feature_extraction.released import is_array_file
 from feature_extraction.sources import CachedVideo, ClipSource, InMemoryFeatures, ProgressCallback
 from feature_extraction.timeline import Grid
 from feature_extraction.transcript import Transcript
+from feature_extraction.transcript_files import NO_WORDS
 from feature_extraction.video import VideoFile
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import durations_conflict
+from nlvl.data.joined_words import ClipsWithWords
 from nlvl.data.subtitles import is_subtitle_file
-from nlvl.inference.model import Model
+from nlvl.inference.model import LazyEncoder, Model
 from nlvl.inference.outputs import Video
 from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader, as_transcript
 from nlvl.models.base import Network
@@ -47,6 +49,7 @@ class VideoLoader:
         dim: Their dimension. None if no model is fed, and any features will do.
         grid: How finely the model sees time.
         transcripts: Finds the videos' words. None if the model does not search them.
+        words_dim: The dimension of the words that are joined to the features, beyond `dim`. Zero if none are.
     """
 
     record: FeatureRecord
@@ -54,6 +57,8 @@ class VideoLoader:
     dim: int | None = None
     grid: Grid = field(default_factory=Grid)
     transcripts: TranscriptLoader | None = None
+    words_dim: int = 0
+    _has_met_silence: bool = field(default=False, init=False)
 
     @classmethod
     def of(cls, model: Model[Network]) -> Self:
@@ -65,12 +70,18 @@ class VideoLoader:
         Returns:
             The loader.
         """
+        record = model.feature_record
+        dim = model.spec.feature_dim
         transcripts = None
-        if model.spec.timed_text:
+        if record.transcript:
+            dim = sum(record.stream_dims)
+            word_encoder = LazyEncoder([record.transcript], model.device)
+            transcripts = TranscriptLoader(cast(Callable[[], TranscriptEncoder], word_encoder))
+        elif model.spec.timed_text:
             transcripts = TranscriptLoader(cast(Callable[[], TranscriptEncoder], model.encoder))
         elif model.searches_speech:
             transcripts = TranscriptLoader(cache(partial(TranscriptEncoder, EncoderOptions(device=str(model.device)))))
-        return cls(model.feature_record, model.encoder, model.spec.feature_dim, model.spec.grid, transcripts)
+        return cls(record, model.encoder, dim, model.spec.grid, transcripts, words_dim=model.spec.feature_dim - dim)
 
     def is_compatible(self, other: "VideoLoader") -> bool:
         """Tell whether two models can share their features.
@@ -106,7 +117,7 @@ class VideoLoader:
             Its clips on demand.
         """
         words = self._given_words(transcript)
-        if self._takes_words_alone:
+        if self.record.is_timed_text:
             return self._open_words(Path(file), words, use_disk_cache=use_disk_cache)
         return CachedVideo(Path(file), self.encoder(), self.record.normalize, on_progress, use_disk_cache, words)
 
@@ -128,7 +139,7 @@ class VideoLoader:
         Returns:
             The video.
         """
-        if _is_video_file(features) and self._takes_words_alone:
+        if _is_video_file(features) and self.record.is_timed_text:
             return self._on_grid(self._open_words(Path(str(features)), self._given_words(transcript), duration))
         if _is_video_file(features):
             return self._on_grid(self.open(str(features), transcript=transcript))
@@ -182,11 +193,12 @@ class VideoLoader:
             return self.encode(video)
         if isinstance(video, Video) and video.source is None:
             return video
-        source = self.to_source(video)
+        source = self._own_clips(video)
         if not isinstance(video, Video):
             return self._on_grid(source)
         lacks_words = self.transcripts is not None and video.transcript is None
-        if video.grid == self.grid and not lacks_words:
+        has_same_streams = self.dim is None or video.features.shape[1] == self.dim + self.words_dim
+        if video.grid == self.grid and has_same_streams and not lacks_words:
             return video
         return self._on_grid(source, video.transcript)
 
@@ -201,6 +213,8 @@ class VideoLoader:
         """
         if self.transcripts is None:
             return None
+        if isinstance(video, ClipsWithWords):
+            return video.transcript
         if not isinstance(video, Video):
             return self.transcripts.load(video)
         if video.transcript is not None:
@@ -221,16 +235,26 @@ class VideoLoader:
         """
         if isinstance(video, np.ndarray | str | Path):
             video = self.open(str(video)) if _is_video_file(video) else self.encode(video)
-        if isinstance(video, Video):
-            if video.source is None:
-                return InMemoryFeatures(video.features.cpu().numpy(), video.duration, video.changes)
-            video = video.source
+        if isinstance(video, Video) and video.source is None:
+            return InMemoryFeatures(video.features.cpu().numpy(), video.duration, video.changes)
+        source = self._own_clips(video)
+        return self._join_words(source, self.transcript_of(video)) if self.words_dim else source
+
+    def _own_clips(self, given: Video | ClipSource) -> ClipSource:
+        """A video's clips without any words, checked against this model."""
+        video = given.source if isinstance(given, Video) else given
         if not isinstance(video, InMemoryFeatures | CachedVideo):
             raise InputError(f"expected a video file, or what `encode` or `open` gave, and not {video!r:.60}")
         is_checked = isinstance(video, InMemoryFeatures) and video.checked_for in (None, self.record)
         if self.dim is not None and not is_checked:
             self._require_suitable(video)
         return video
+
+    def _join_words(self, source: ClipSource, words: Transcript | None) -> ClipSource:
+        if words == NO_WORDS and not self._has_met_silence:
+            self._has_met_silence = True
+            log.warning("This model reads the words too, and takes a video that has no subtitles to be silent")
+        return ClipsWithWords(source, words, self.words_dim)
 
     def _checked(
         self, features: np.ndarray, duration: float | None, where: str, trust_kind: bool, trust_rate: bool
@@ -262,10 +286,6 @@ class VideoLoader:
             self._require_dim(features, where)
             self.record.require_similar_values(features, where)
 
-    @property
-    def _takes_words_alone(self) -> bool:
-        return any(stream.is_timed_text for stream in self.record.provenance)
-
     def _given_words(self, transcript: AnyTranscript | None) -> Transcript | None:
         if transcript is None:
             return None
@@ -296,7 +316,8 @@ class VideoLoader:
     def _on_grid(self, source: ClipSource, words: Transcript | None = None) -> Video:
         if self.transcripts is not None:
             words = self.transcripts.load(source) if words is None else self.transcripts.with_vectors(words)
-        clips = source.fetch(np.arange(source.num_clips))
+        joined = self._join_words(source, words) if self.words_dim else source
+        clips = joined.fetch(np.arange(source.num_clips))
         features = torch.from_numpy(self.grid.fit(clips.features, source.duration))
         changes = clips.changes if clips.changes.any() else None
         return Video(features, source.duration, changes, source=source, grid=self.grid, transcript=words)

@@ -10,6 +10,8 @@ from feature_extraction.errors import InputError
 from nlvl.data.columns import TableOptions
 
 LARGEST_HELD_OUT = 0.5
+# As `dataset.transcripts`, this leaves all subtitles out. A folder of that name is ./none.
+NO_TRANSCRIPTS = "none"
 
 
 @dataclass
@@ -33,9 +35,9 @@ class DatasetConfig:
         root: The folder of annotation files.
         features: A path or a list of them, by default the root's `features`.
         videos: The folder of video files, by default the root.
-        encoder: What extracts the features that are missing.
+        encoder: What extracts the features that are missing. "transcript" trains on the subtitles alone.
         weights: Where that encoder's weights are.
-        transcripts: The folder of subtitles, by default the root.
+        transcripts: The folder of subtitles, by default the root; or "none".
         normalize: Scale each stream's features to unit length.
         seconds_per_row: The length of a clip, for extraction and for videos with no duration.
         train: The training file's name, if it is not found by its ending.
@@ -89,9 +91,14 @@ class DatasetConfig:
         return _absolute(self.videos or self.root)
 
     @property
+    def uses_transcripts(self) -> bool:
+        """Whether subtitles are read, where there are any."""
+        return self.transcripts != NO_TRANSCRIPTS
+
+    @property
     def transcript_folder(self) -> Path:
         """Where the subtitles are, as an absolute path."""
-        return _absolute(self.transcripts or self.root)
+        return _absolute(self.transcripts if self.transcripts and self.uses_transcripts else self.root)
 
     @property
     def feature_paths(self) -> list[Path]:

@@ -9,7 +9,7 @@ from feature_extraction.encoders import has_text_tower
 from feature_extraction.errors import InputError
 from nlvl.data.statistics import sample_videos
 from nlvl.inference.model import LazyEncoder, Model
-from nlvl.models.base import MODELS, InputSpec, Network, build_network
+from nlvl.models.base import MODELS, InputSpec, Network, SpanNetwork, build_network
 from nlvl.models.layers.query_embeddings import SentenceVector, WordEmbedding
 from nlvl.models.vslnet_plus import VSLNetPlus, v1
 from nlvl.models.zero_shot import ZeroShot
@@ -23,7 +23,8 @@ from nlvl.training.training_data import TrainingData
 
 def _input_spec(config: Config, data: TrainingData, text: TextSpec) -> InputSpec:
     recipe_class = recipe_for(MODELS.get(config.model.name).network)
-    return replace(recipe_class.input_spec(config.model, data, text), budgeted=config.search.budgeted)
+    spec = recipe_class.input_spec(config.model, data, text)
+    return replace(spec, budgeted=config.search.budgeted, timed_text=data.feature_record.is_timed_text)
 
 
 def new_model(config: Config, data: TrainingData, device: torch.device) -> Model[Network]:
@@ -87,11 +88,12 @@ def continued_model(earlier: Model[Network], config: Config, data: TrainingData)
     if config.model.name != earlier.settings.name and not is_superseded:
         raise InputError(f"{mismatch}: model={earlier.settings.name}")
     spec = _input_spec(config, data, earlier.spec.text)
+    is_localizer = isinstance(earlier.network, SpanNetwork)
     spec = replace(
         spec,
         ensemble_size=getattr(config.model, "scorers", None) or earlier.spec.ensemble_size,
         learn_from_queries=earlier.spec.learn_from_queries,
-        use_transcript=spec.use_transcript and not is_superseded,
+        use_transcript=spec.use_transcript and (earlier.spec.use_transcript or not is_localizer),
         budgeted=spec.budgeted or earlier.spec.budgeted,
     )
     network = build_network(replace(config.model, name=earlier.settings.name), spec)
@@ -112,10 +114,11 @@ def continued_model(earlier: Model[Network], config: Config, data: TrainingData)
 def _require_same_features(earlier: Model[Network], config: Config, data: TrainingData) -> None:
     record = earlier.feature_record
     record.require_same_provenance(data.features.provenance, str(data.features))
-    if data.feature_dim != earlier.spec.feature_dim or config.dataset.normalize != record.normalize:
+    normalize = data.feature_record.normalize
+    if data.feature_dim != earlier.spec.feature_dim or normalize != record.normalize:
         raise InputError(
             f"{config.init_from} was trained on {earlier.spec.feature_dim} dimensions with dataset.normalize="
-            f"{record.normalize}; these have {data.feature_dim} with {config.dataset.normalize}"
+            f"{record.normalize}; these have {data.feature_dim} with {normalize}"
         )
     if record.statistics and not record.has_same_provenance(data.features.provenance):
         sample = np.concatenate([data.features.read(video) for video in sample_videos(data.train)])

@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from feature_extraction.errors import InputError
 from feature_extraction.files import read_text
 from nlvl.inference.model_folder import read_description
+from nlvl.models.vslnet_plus import v1
 from nlvl.training.config import Config
 from nlvl.training.dataset_config import DatasetConfig
 from nlvl.training.jobs import HYDRA_VERSION, explaining_hydra_errors, run_jobs
@@ -122,6 +123,8 @@ def _with_earlier_model(arguments: Sequence[str]) -> list[str]:
 
     settings = read_description(earlier)["model"]
     name = settings.pop("name", None)
+    if name == v1.NAME:
+        name = "vslnet_plus"
     chosen = given.get("model", name)
     if "experiment" in given and "model" not in given:
         chosen = compose([f"experiment={given['experiment']}"], root=earlier).model.name

@@ -26,6 +26,7 @@ from nlvl.training.recipes import Recipe, recipe_for
 from nlvl.training.recipes.policies import fit_policies
 from nlvl.training.recipes.vslnet_plus import VSLNetPlusRecipe
 from nlvl.training.starting_point import choose_model, reason_not_to_train
+from nlvl.training.subtitles import add_subtitles
 from nlvl.training.tensor_cache import TensorCache
 from nlvl.training.trainer import check_training_options, fit
 from nlvl.training.training_data import TrainingData, load_training_data
@@ -50,7 +51,7 @@ def prepare(config: Config, device: torch.device | str = "cpu") -> Recipe[Any]:
         InputError: If the data cannot be used, or does not suit the model.
     """
     device = torch.device(device)
-    data = _load_data(config)
+    data = _load_data(config, device)
     torch.manual_seed(config.seed)
     earlier = load_model(config.earlier_run, device) if config.earlier_run else None
     model = continued_model(earlier, config, data) if earlier else new_model(config, data, device)
@@ -109,7 +110,7 @@ def train(config: Config) -> dict[str, Any]:
 
     run_folder.require_free(folder, config)
     if run_folder.is_finished(folder):
-        run_folder.require_same_data(folder, _load_data(config).key)
+        run_folder.require_same_data(folder, _load_data(config, placement.device).key)
         log.info(
             "%s: this run is finished already, so nothing is trained. To train again, choose another run_dir", folder
         )
@@ -132,14 +133,14 @@ def train(config: Config) -> dict[str, Any]:
     return summary
 
 
-def _load_data(config: Config) -> TrainingData:
+def _load_data(config: Config, device: torch.device) -> TrainingData:
     earlier_record = None
     if config.earlier_run:
         # A folder that holds no model is refused before any features are extracted.
         read_description(config.earlier_run)
         if (config.earlier_run / DATA_FILE).exists():
             earlier_record = DataRecord.load(config.earlier_run)
-    return load_training_data(config.dataset, earlier_record)
+    return add_subtitles(load_training_data(config.dataset, earlier_record, device), config, device)
 
 
 def _finish(config: Config, recipe: Recipe[Any], progress: Progress) -> Model[Network]:

@@ -51,6 +51,20 @@ def require_free(folder: Path, config: Config) -> None:
         raise InputError(f"{folder}: is not an empty folder; choose another run_dir")
 
 
+def has_work_on(folder: Path, data_key: str) -> bool:
+    """Tell whether a folder holds a run, finished or not, on certain data.
+
+    Args:
+        folder: Any path.
+        data_key: A `TrainingData.key`.
+
+    Returns:
+        True if so.
+    """
+    key_file = folder / DATA_KEY_FILE
+    return _has_work(folder) and key_file.exists() and read_text(key_file) == data_key
+
+
 def require_same_data(folder: Path, data_key: str) -> None:
     """Check that the work in a folder, if there is any, was done on the present data.
 
@@ -61,8 +75,7 @@ def require_same_data(folder: Path, data_key: str) -> None:
     Raises:
         InputError: If it was not.
     """
-    key_file = folder / DATA_KEY_FILE
-    if _has_work(folder) and not (key_file.exists() and read_text(key_file) == data_key):
+    if _has_work(folder) and not has_work_on(folder, data_key):
         raise InputError(f"{folder}: holds a run on annotations or features that have changed; choose another run_dir")
 
 

@@ -105,7 +105,8 @@ def _portable(config: Config) -> dict[str, Any]:
         section, name = _locate(plain, key)
         given = section[name]
         is_registered_name = key == "dataset.encoder" and given and ENCODERS.find(given)
-        if given and not is_registered_name and Path(given).expanduser().exists():
+        is_switch = key == "dataset.transcripts" and not config.dataset.uses_transcripts
+        if given and not (is_registered_name or is_switch) and Path(given).expanduser().exists():
             section, name = _locate(values, key)
             section[name] = escape(Path(given).expanduser().absolute())
     return values

@@ -11,6 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from feature_extraction.errors import InputError
 from nlvl.models.base import MODELS, RegisteredModel
+from nlvl.models.vslnet_plus import v1
 from nlvl.search import POLICIES, learned_policies
 from nlvl.text import QUERY_ENCODERS
 from nlvl.training.config import Config, default_recipe_config, default_settings, require_setting, section_defaults
@@ -24,6 +25,9 @@ def register_schemas() -> None:
     store = ConfigStore.instance()
     store.store("schema", Config)
     for name, registered in MODELS.all().items():
+        if name == v1.NAME:
+            # It is only loaded. `model=vslnet_plus` fine-tunes it.
+            continue
         try:
             _register_model(registered)
         except (InputError, OmegaConfBaseException, TypeError) as error:

@@ -85,7 +85,7 @@ def choose_model(recipe: Recipe[Any], progress: Progress, init_from: str | None)
         )
         return starting_model
 
-    gains = _validation_figures(recipe.model, data)[recipe.metric] - before[recipe.metric]
+    gains = _validation_figures(recipe.model_to_validate(), data)[recipe.metric] - before[recipe.metric]
     needed = gain_needed(gains, [annotation.video for annotation in data.val])
     if gains.mean() > needed:
         return recipe.model

@@ -5,24 +5,34 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+import torch
+
+from feature_extraction.encoders import EncoderOptions
+from feature_extraction.encoders.sentences import SentenceEncoder
+from feature_extraction.encoders.transcript import TranscriptEncoder
 from feature_extraction.errors import InputError, join_names
 from feature_extraction.features import Features
-from feature_extraction.files import content_key
-from feature_extraction.folders import Scan
+from feature_extraction.files import content_key, is_unused
+from feature_extraction.folders import Scan, scan_folder
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
 from feature_extraction.store import is_store
 from feature_extraction.transcript import Cue
 from nlvl.data.annotations import read_annotations
 from nlvl.data.data_record import DataRecord
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import MAX_FAULTY_FRACTION, Inspection, inspect
+from nlvl.data.joined_words import word_stream
 from nlvl.data.leaks import separate_filler_videos
 from nlvl.data.queries import is_valid_query
 from nlvl.data.records import Annotation, by_video
 from nlvl.data.splits import SPLITS, find_only_annotation_file, find_split
 from nlvl.data.statistics import FeatureStatistics, sample_videos
-from nlvl.data.subtitles import transcripts_in
+from nlvl.data.subtitled import SubtitledFeatures, TranscriptFeatures
+from nlvl.data.subtitles import subtitle_files, transcripts_in
 from nlvl.scoring.floor import fit_floor
 from nlvl.training.dataset_config import DatasetConfig
 from nlvl.training.missing_features import extract_missing, require_readable, videos_to_extract_from
@@ -41,23 +51,49 @@ class TrainingData:
         train: Annotations that are all usable.
         val: The validation annotations, which may be none.
         left_out: How many of the training file's annotations were unusable, or on another split's videos.
-        features: Of all their videos.
-        feature_dim: D.
+        features: Of all their videos, without any joined words.
+        feature_dim: D, with any joined words.
         num_clips: Of each training video, before any grid.
         feature_record: What the model is to know of its features.
         record: What the run is to know of its data.
-        key: Changes with any annotation or feature.
+        key: Changes with any annotation or feature, and with any words that a localizer uses.
+        uses_transcripts: False if the config leaves all subtitles out.
+        videos_with_words: The training and validation videos whose words a localizer uses beside their features.
+        word_encoder: Encodes those words, if they are joined to the features.
     """
 
     train: list[Annotation]
     val: list[Annotation]
     left_out: int
-    features: Features
+    features: SubtitledFeatures
     feature_dim: int
     num_clips: dict[str, int]
     feature_record: FeatureRecord
     record: DataRecord
     key: str
+    uses_transcripts: bool = True
+    videos_with_words: frozenset[str] = frozenset()
+    word_encoder: SentenceEncoder | None = None
+
+    def read(self, annotation: Annotation) -> np.ndarray:
+        """Read what a network is given of a video.
+
+        Args:
+            annotation: Any that is about it.
+
+        Returns:
+            (num_clips, feature_dim), before any grid.
+        """
+        features = self.features.read(annotation.video)
+        if self.word_encoder is None:
+            return features
+        transcript = None
+        if annotation.video in self.videos_with_words:
+            transcript = self.word_encoder.encode_transcript(self.features.transcript(annotation.video))
+        num_clips, dim = features.shape
+        return np.hstack(
+            [features, word_stream(transcript, num_clips, annotation.duration or 0, self.feature_dim - dim)]
+        )
 
     @property
     def queries(self) -> list[str]:
@@ -80,15 +116,20 @@ class TrainingData:
     @cached_property
     def transcripts(self) -> dict[str, list[Cue]]:
         """The cues of each training and validation video that has subtitles."""
+        if not self.uses_transcripts:
+            return {}
         return transcripts_in(Path(self.record.transcripts or self.record.root), by_video(self.train + self.val))
 
 
-def load_training_data(config: DatasetConfig, earlier: DataRecord | None = None) -> TrainingData:
+def load_training_data(
+    config: DatasetConfig, earlier: DataRecord | None = None, device: torch.device | str = "cpu"
+) -> TrainingData:
     """Read and check every split, and extract any features that are missing.
 
     Args:
         config: The data set.
         earlier: The record of the run that is to be fine-tuned.
+        device: Where transcripts are encoded, if they are the features.
 
     Returns:
         The splits.
@@ -97,13 +138,22 @@ def load_training_data(config: DatasetConfig, earlier: DataRecord | None = None)
         InputError: If the data cannot be used. What can be found before extraction is reported before it.
     """
     annotations = _read_splits(config)
-    videos = videos_to_extract_from(config)
-    features, inspections = _inspect_splits(annotations, config, videos)
+    features: SubtitledFeatures | None
+    if _has_words_alone(config):
+        videos = None
+        encoder = TranscriptEncoder(EncoderOptions(config.weights, config.seconds_per_row, device=str(device)))
+        features = TranscriptFeatures(config.transcript_folder, list(chain(*annotations.values())), encoder)
+    else:
+        videos = videos_to_extract_from(config)
+        features = _open_features(config, videos)
+    inspections = _inspect_splits(annotations, config, features, videos)
     separated = remove_shared_videos(inspections, config)
     unextracted = _unextracted(inspections)
-    extract_missing(config, videos, unextracted)
+    if not isinstance(features, TranscriptFeatures):
+        extract_missing(config, videos, unextracted)
     if unextracted:
-        features, inspections = _inspect_splits(annotations, config, videos)
+        features = _open_features(config, videos)
+        inspections = _inspect_splits(annotations, config, features, videos)
     if still_missing := _unextracted(inspections):
         raise InputError(
             f"{config.video_folder}: {join_names(still_missing)} changed while being extracted, or the annotations' "
@@ -127,8 +177,9 @@ def load_training_data(config: DatasetConfig, earlier: DataRecord | None = None)
         feature_dim=inspections["train"].dim,
         num_clips=inspections["train"].num_clips,
         feature_record=_feature_record(features, sample_videos(train), config),
-        record=_data_record(splits, identities, config, earlier),
+        record=_data_record(splits, identities, config, earlier, isinstance(features, TranscriptFeatures)),
         key=_data_key(inspections, train + val),
+        uses_transcripts=config.uses_transcripts,
     )
 
 
@@ -145,13 +196,34 @@ def _read_splits(config: DatasetConfig) -> dict[str, list[Annotation]]:
     return {split: read_annotations(file, config.table) for split, file in files.items() if file}
 
 
+def _has_words_alone(config: DatasetConfig) -> bool:
+    """Whether the subtitles are to be the features: because the config says so, or there is nothing else."""
+    names_features = config.feature_paths != [config.folder / "features"]
+    if config.encoder == TRANSCRIPT_ENCODER:
+        if names_features or not config.uses_transcripts:
+            raise InputError(
+                f"dataset.encoder={TRANSCRIPT_ENCODER} trains on the subtitles alone; "
+                "leave out dataset.features and dataset.transcripts=none"
+            )
+        return True
+    if names_features or config.encoder or config.videos or not config.uses_transcripts:
+        return False
+    if not is_unused(config.feature_paths[0]) or scan_folder(config.video_folder).files:
+        return False
+    return bool(config.transcripts or subtitle_files(config.folder))
+
+
+def _open_features(config: DatasetConfig, videos: Scan | None) -> SubtitledFeatures | None:
+    """The features, unless they are all still to be extracted."""
+    if videos and not is_store(config.feature_paths[0]):
+        return None
+    return SubtitledFeatures(config.feature_paths, config.normalize, config.video_folder)
+
+
 def _inspect_splits(
-    annotations: Mapping[str, list[Annotation]], config: DatasetConfig, videos: Scan | None
-) -> tuple[Features | None, dict[str, Inspection]]:
-    """The features, if there are any yet, and each split's inspection. Stops unless the splits can be used."""
-    features = None
-    if not videos or is_store(config.feature_paths[0]):
-        features = Features(config.feature_paths, config.normalize, config.video_folder)
+    annotations: Mapping[str, list[Annotation]], config: DatasetConfig, features: Features | None, videos: Scan | None
+) -> dict[str, Inspection]:
+    """Each split's inspection. Stops unless the splits can be used."""
     inspections: dict[str, Inspection] = {}
     for split in annotations:
         dim = inspections["train"].dim if inspections else None
@@ -167,7 +239,7 @@ def _inspect_splits(
     separate_filler_videos(inspections.values())
     if config.seconds_per_row:
         _require_stated_rate(inspections["train"])
-    return features, inspections
+    return inspections
 
 
 def _require_stated_rate(train: Inspection) -> None:
@@ -205,7 +277,7 @@ def _feature_record(features: Features, sample: list[str], config: DatasetConfig
     finest_rate = min((stream.seconds_per_row for stream in features.provenance), default=config.seconds_per_row)
     return FeatureRecord(
         provenance=features.provenance,
-        normalize=config.normalize,
+        normalize=features.normalize,
         seconds_per_row=finest_rate,
         stream_dims=[part.shape[1] for part in features.parts(sample[0])],
         statistics=FeatureStatistics.measure([features.read(video) for video in sample]),
@@ -213,13 +285,17 @@ def _feature_record(features: Features, sample: list[str], config: DatasetConfig
 
 
 def _data_record(
-    splits: Splits, identities: Mapping[str, str], config: DatasetConfig, earlier: DataRecord | None
+    splits: Splits,
+    identities: Mapping[str, str],
+    config: DatasetConfig,
+    earlier: DataRecord | None,
+    has_words_alone: bool,
 ) -> DataRecord:
     train = splits.annotations["train"]
     trained = [(video, identities[video]) for video in by_video(train)]
     return DataRecord(
         root=str(config.folder),
-        features=list(map(str, config.feature_paths)),
+        features=[] if has_words_alone else list(map(str, config.feature_paths)),
         files={split: annotations[0].file for split, annotations in splits.annotations.items()},
         videos={
             split: list(by_video(annotations))

@@ -11,7 +11,7 @@ from nlvl.data.queries import is_valid_query
 from nlvl.data.records import Annotation, by_video
 from nlvl.evaluation.inputs import VideoLookup
 from nlvl.inference.localizer import Localizer
-from nlvl.inference.outputs import Video
+from nlvl.inference.outputs import SPEECH, Video
 from nlvl.scoring.calibration import Calibration, fit_calibration
 from nlvl.training.training_data import TrainingData
 
@@ -72,10 +72,29 @@ def calibrate(localizer: Localizer, data: TrainingData, video_of: VideoLookup) -
     if not videos:
         return Calibration()
     # An uncalibrated model's score is the exponential of its logit.
-    uncalibrated = Localizer(replace(localizer.model, calibration=None))
-    present = best_scores(uncalibrated, _present_jobs(videos, video_of))
-    absent = best_scores(uncalibrated, _absent_jobs(videos, video_of, data.training_sentences))
-    return fit_calibration(np.log(present), np.log(absent)) if len(absent) else Calibration()
+    model = localizer.model
+    # Speech that is searched beside the picture has a scale of its own.
+    uncalibrated = Localizer(replace(model, calibration=None), subtitles=not model.spec.use_transcript)
+    present = np.log(best_scores(uncalibrated, _present_jobs(videos, video_of)))
+    absent = np.log(best_scores(uncalibrated, _absent_jobs(videos, video_of, data.training_sentences)))
+    if not len(absent):
+        return Calibration()
+    calibration = fit_calibration(present, absent)
+    if not (model.spec.use_transcript and data.videos_with_words):
+        return calibration
+    # The picture's threshold need not sink to let through what the speech finds.
+    is_heard = _found_by_speech(Localizer(replace(model, calibration=calibration)), _present_jobs(videos, video_of))
+    return calibration if is_heard.all() else fit_calibration(present[~is_heard], absent)
+
+
+def _found_by_speech(localizer: Localizer, jobs: Iterable[Job]) -> np.ndarray:
+    """For each query, whether its best moment is a match of the speech alone."""
+    return np.array(
+        [
+            any(answer.reason(moment).streams == (SPEECH,) for moment in localizer.matches(answer))
+            for answer in localizer.answer_many(jobs, top_k=1)
+        ]
+    )
 
 
 def _present_jobs(videos: list[list[Annotation]], video_of: VideoLookup) -> Iterator[Job]:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 from feature_extraction import timeline
 from feature_extraction.errors import InputError
 from feature_extraction.registry import require_complete
+from feature_extraction.transcript import Transcript
 from nlvl.data.records import Annotation, by_video
 from nlvl.evaluation.localization import predict
 from nlvl.inference.localizer import Localizer
@@ -21,6 +22,7 @@ from nlvl.inference.outputs import Video
 from nlvl.models.base import InputSpec, Network, SpanNetwork
 from nlvl.scoring.metrics import score
 from nlvl.text import TextSpec
+from nlvl.training.recipes.calibrate import calibrate
 from nlvl.training.tensor_cache import TensorCache
 from nlvl.training.training_data import TrainingData
 
@@ -140,6 +142,7 @@ class Recipe(ABC, Generic[TrainedNetwork]):
         self.videos = training_videos(data, model.spec.grid)
         # Kept by video, because a store reads a video's features too in order to verify these.
         self._changes: dict[str, np.ndarray | None] = {}
+        self._transcripts: dict[str, Transcript] = {}
 
     @property
     def network(self) -> TrainedNetwork:
@@ -245,7 +248,18 @@ class Recipe(ABC, Generic[TrainedNetwork]):
         Returns:
             Predictions, under keys that no other video's share.
         """
-        return predict(Localizer(self.model), annotations, self.video_of)
+        return predict(Localizer(self.model_to_validate()), annotations, self.video_of)
+
+    def model_to_validate(self) -> Model[TrainedNetwork]:
+        """Get a span model that ranks moments as it would if it were saved now.
+
+        Returns:
+            The model; or where speech is ranked beside its own moments, a copy whose scores have been calibrated.
+        """
+        has_words = any(annotation.video in self.data.videos_with_words for annotation in self.data.val)
+        if not (self.model.spec.use_transcript and has_words):
+            return self.model
+        return replace(self.model, calibration=calibrate(Localizer(self.model), self.data, self.video_of))
 
     def score(self, predictions: Mapping[str, Any]) -> dict[str, float]:
         """Score the validation split.
@@ -269,7 +283,7 @@ class Recipe(ABC, Generic[TrainedNetwork]):
         """
 
         def read() -> Tensor:
-            features = self.data.features.read(annotation.video)
+            features = self.data.read(annotation)
             return torch.from_numpy(self.model.spec.grid.fit(features, annotation.duration or 0))
 
         return self.cache.get((annotation.video, annotation.duration), read)
@@ -286,7 +300,10 @@ class Recipe(ABC, Generic[TrainedNetwork]):
         name = annotation.video
         if name not in self._changes:
             self._changes[name] = self.data.features.changes(name)
-        return Video(self.features_of(annotation), annotation.duration or 0, self._changes[name])
+        if self.model.searches_speech and name not in self._transcripts:
+            self._transcripts[name] = self.data.features.transcript(name)
+        features = self.features_of(annotation)
+        return Video(features, annotation.duration or 0, self._changes[name], transcript=self._transcripts.get(name))
 
     def fill_cache(self) -> None:
         """Read features into memory until all are there or the cache is full."""

@@ -143,6 +143,7 @@ class VSLNetPlusRecipe(Recipe[VSLNetPlus]):
         queries_in_run = max(FEWEST_STEPS * VSLNetPlusRecipeConfig.batch_size, FEWEST_EPOCHS * len(data.train))
         pairs_per_epoch = sum(len(video.annotations) * min(video.num_clips, window) for video in videos)
         work_per_head = queries_in_run * pairs_per_epoch / len(data.train)
+        can_hear = data.uses_transcripts and not settings.blind
         return InputSpec(
             data.feature_dim,
             text,
@@ -151,7 +152,7 @@ class VSLNetPlusRecipe(Recipe[VSLNetPlus]):
             longest_span,
             ensemble_size=settings.scorers or int(np.clip(round(WORK_BUDGET / work_per_head), 1, LARGEST_ENSEMBLE)),
             learn_from_queries=not text.is_tower or len(data.train) >= FEW_MOMENTS,
-            use_transcript=text.is_tower,
+            use_transcript=text.is_tower and can_hear and not data.feature_record.is_timed_text,
         )
 
     @override
