@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from feature_extraction.encoders import EncoderOptions
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.transcript import NUM_TIMING_DIMS
 from feature_extraction.errors import InputError
 from feature_extraction.features import l2_normalize
 from nlvl.data.annotations import read_annotations
@@ -134,7 +133,7 @@ def _similarities(localizer: Localizer, loaded: LoadedVideos) -> tuple[dict[str,
             continue
         clips = video.features.numpy()
         queries = localizer.model.text.tokens([annotation.query for annotation in answerable]).values[:, 0].numpy()
-        meanings = slice(-NUM_TIMING_DIMS if localizer.model.spec.timed_text else None)
+        meanings = slice(-1 if localizer.model.spec.timed_text else None)
         cosines = queries[:, meanings] @ l2_normalize(clips[:, meanings]).T
         similarities |= {annotation.qid: curve for annotation, curve in zip(answerable, cosines)}
     return similarities, num_with_words
