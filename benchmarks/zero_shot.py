@@ -1,187 +1,171 @@
-"""Scores the zero-shot localizer beside a sliding window, and beside a model that was trained from it.
+"""Scores the zero-shot localizer beside the best fixed window, and measures how far its "no match" can be trusted.
 
-python -m benchmarks.zero_shot DATA RUNS [SPLIT]
+python -m benchmarks.zero_shot DATA [test|val] [RUNS]
+
+With RUNS, the default model is also trained there on `reels`, from the zero-shot answers.
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.rejection import true_jobs
-from benchmarks.tables import SEEDS, RunScores, ScoresBySystem, ensure_trained, scores_table
-from feature_extraction import timeline
-from feature_extraction.extraction import extract
-from feature_extraction.features import Features
-from feature_extraction.folders import find_videos
+from benchmarks import zero_shot_sets
+from benchmarks.tables import METRICS, SEEDS, ScoresBySystem, ensure_trained, markdown_table, scores_table
+from benchmarks.zero_shot_sets import LabelledSet
+from feature_extraction.transcript import Cue
 from nlvl.data.annotations import read_annotations
-from nlvl.data.records import Annotation, by_video
-from nlvl.evaluation import evaluate, load_videos
-from nlvl.evaluation.inputs import VideoLookup
-from nlvl.evaluation.localization import predict
-from nlvl.inference.localizer import Localizer
+from nlvl.data.records import by_video
+from nlvl.evaluation import evaluate
 from nlvl.inference.outputs import Video
-from nlvl.scoring.metrics import auroc, score
-from nlvl.scoring.predictions import Moment, Predictions
-from nlvl.training.recipes.calibrate import Job, best_scores
+from nlvl.inference.transcript_loader import as_transcript
+from nlvl.scoring.metrics import auroc
 
-# The lengths of the sliding windows: about that of a moment in Charades, and that of one in `reels`.
-WINDOW_SECONDS = (8, 16)
-
-
-def best_window(similarities: np.ndarray, duration: float, seconds: float) -> Moment:
-    """Slide a window over a video by half its length, and choose where its mean similarity is highest.
-
-    Args:
-        similarities: (num_clips,) between a query and each clip.
-        duration: The video's length in seconds.
-        seconds: The window's length. It is rounded to whole clips, and is at most the video's.
-
-    Returns:
-        That window, with a score of 1. One that ends with the video is always among those tried.
-    """
-    num_clips = len(similarities)
-    window_clips = min(num_clips, round(seconds / duration * num_clips))
-    stride = max(1, window_clips // 2)
-    last_start = num_clips - window_clips
-    starts = [*range(0, last_start, stride), last_start]
-
-    means = [similarities[start : start + window_clips].mean() for start in starts]
-    best_start = starts[np.argmax(means)]
-    start, end = timeline.to_seconds(np.array([best_start, best_start + window_clips]), num_clips, duration)
-    return Moment(start, end, 1)
+COLUMNS = METRICS | {"map": "mAP"}
+# Each video is asked about this many of the other videos' sentences, or about as many as it has of its own.
+FEWEST_STRANGERS = 3
 
 
-def _predict_windows(
-    localizer: Localizer, annotations: Sequence[Annotation], video_of: VideoLookup, seconds: float
-) -> Predictions:
-    """Answer each query with its best window, from the features and the text tower that the localizer uses."""
-    predictions = {}
-    for annotation in annotations:
-        video = video_of(annotation)
-        query_vector = localizer.model.text.tokens([annotation.query]).values[0, 0]
-        similarities = (video.features @ query_vector).numpy()
-        predictions[annotation.qid] = [best_window(similarities, video.duration, seconds)]
-    return predictions
-
-
-def score_untrained(localizer: Localizer, annotations: list[Annotation], store: Path) -> ScoresBySystem:
-    """Score the sliding windows, and the zero-shot localizer with and without moving its boundaries to shot cuts.
+def load_sets(data: Path, split: str) -> dict[str, LabelledSet]:
+    """Load one split of each set.
 
     Args:
-        localizer: The zero-shot localizer.
-        annotations: The queries, with their true moments.
-        store: The features of their videos, from the localizer's encoder.
+        data: Holds the sets' folders.
+        split: "test", or "val" for splits that the constants may be chosen on.
 
     Returns:
-        The lines of a table.
+        The sets by their titles.
     """
-    localizer.model.text.preload([annotation.query for annotation in annotations])
-    annotations, video_of, _ = load_videos(localizer.loader, annotations, [store])
-
-    def video_without_cuts(annotation: Annotation) -> Video:
-        return replace(video_of(annotation), changes=None)
-
-    predictions_by_system = {}
-    for seconds in WINDOW_SECONDS:
-        predictions_by_system[f"best {seconds} s window"] = _predict_windows(localizer, annotations, video_of, seconds)
-    predictions_by_system["zero-shot, not moved to cuts"] = predict(localizer, annotations, video_without_cuts)
-    predictions_by_system["zero-shot"] = predict(localizer, annotations, video_of)
-
-    systems: ScoresBySystem = {}
-    for system, predictions in predictions_by_system.items():
-        systems[system] = [score(annotations, predictions, intervals=False).values]
-    return systems
-
-
-def _other_video_jobs(annotations: Sequence[Annotation], video_of: VideoLookup) -> Iterator[Job]:
-    """Each video, with the queries of every other video."""
-    for name, video_annotations in by_video(annotations).items():
-        queries = [annotation.query for annotation in annotations if annotation.video != name]
-        yield video_of(video_annotations[0]), queries
+    is_test = split == "test"
+    sets = {}
+    if is_test:
+        charades = zero_shot_sets.charades(data / "charades-test", "test")
+        fitted_on = by_video(read_annotations(data / "charades-clip" / "charades_sta_train.txt"))
+        others = [annotation for annotation in charades.annotations if annotation.video not in fitted_on]
+        sets["`charades-test`"] = charades
+        sets["its videos that were not fitted on"] = charades._replace(annotations=others)
+    else:
+        sets["`charades-clip`"] = zero_shot_sets.charades(data / "charades-clip", "train")
+    captions_split = "test" if is_test else "train"
+    sets["`qvhighlights-captions`"] = zero_shot_sets.timed_text(data / "qvhighlights-captions", captions_split)
+    sets["`tutorialvqa`"] = zero_shot_sets.timed_text(data / "tutorialvqa", split)
+    sets["`reels`"] = zero_shot_sets.reels(data / "reels", split)
+    if is_test:
+        sets["the hour"] = zero_shot_sets.reels(data / "reels", "hour")
+    return sets
 
 
-def describe_rejection(localizer: Localizer, annotations: list[Annotation], store: Path) -> str:
-    """Measure how well "no match" tells each video's own queries from those of every other video.
+def with_unrelated_subtitles(labelled: LabelledSet, transcripts: Path) -> LabelledSet:
+    """Give each video narration about something else, from its start to its end.
 
     Args:
-        localizer: The zero-shot localizer.
-        annotations: The queries of several videos.
-        store: The features of those videos, from the localizer's encoder.
+        labelled: A set of pictures.
+        transcripts: A folder of WebVTT files, which are laid end to end.
 
     Returns:
-        A line with the AUROC, and the percentages that are kept and refused at the localizer's threshold.
+        The same set, with subtitles.
     """
-    annotations, video_of, _ = load_videos(localizer.loader, annotations, [store])
-    true_scores = best_scores(localizer, true_jobs(annotations, video_of))
-    other_scores = best_scores(localizer, _other_video_jobs(annotations, video_of))
-    kept_fraction = (true_scores >= localizer.threshold).mean()
-    refused_fraction = (other_scores < localizer.threshold).mean()
+    narrations = cycle(as_transcript(file).cues for file in sorted(transcripts.glob("*.vtt")))
+    videos = {}
+    for name, video in labelled.videos.items():
+        cues: list[Cue] = []
+        while (offset := cues[-1].end if cues else 0.0) < video.duration:
+            cues += [Cue(offset + start, offset + end, text) for start, end, text in next(narrations)]
+        transcript = as_transcript([cue for cue in cues if cue.start < video.duration])
+        videos[name] = replace(video, transcript=transcript)
+    return labelled._replace(videos=videos)
+
+
+def _best_scores(labelled: LabelledSet, jobs: Iterable[tuple[Video, Sequence[str]]]) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's best score, and whether that is a match by default."""
+    answers = list(labelled.localizer.answer_many(jobs, top_k=1))
+    scores = np.array([answer.moments[0].score for answer in answers])
+    return scores, np.array([bool(labelled.localizer.matches(answer)) for answer in answers])
+
+
+def rejection_cells(labelled: LabelledSet) -> list[str]:
+    """Ask each video its own sentences, and a seeded sample of the other videos'.
+
+    Args:
+        labelled: The set.
+
+    Returns:
+        The percentage of own sentences that are answered, that of others that are refused, and the AUROC.
+    """
+    groups = by_video(labelled.annotations)
+    own_jobs = [(labelled.videos[name], [one.query for one in group]) for name, group in groups.items()]
+    own_scores, is_kept = _best_scores(labelled, own_jobs)
+    if len(groups) == 1:
+        return [f"{100 * is_kept.mean():.1f}", "", ""]
+
+    rng = np.random.default_rng(0)
+    other_jobs = []
+    for video, own in own_jobs:
+        strangers = [one.query for one in labelled.annotations if one.query not in own]
+        chosen = rng.permutation(len(strangers))[: max(FEWEST_STRANGERS, len(own) * FEWEST_STRANGERS // 2)]
+        other_jobs.append((video, [strangers[index] for index in chosen]))
+    other_scores, is_answered = _best_scores(labelled, other_jobs)
+    percentages = [f"{100 * fraction:.1f}" for fraction in (is_kept.mean(), 1 - is_answered.mean())]
+    return [*percentages, f"{auroc(own_scores, other_scores):.3f}"]
+
+
+def describe_library(library: LabelledSet, asked: LabelledSet) -> str:
+    """Search all of a set's videos at once, with each query's own video and without it.
+
+    Args:
+        library: The videos.
+        asked: The queries, whose videos are among those.
+
+    Returns:
+        A line with the percentages that are answered and refused.
+    """
+    queries = [annotation.query for annotation in asked.annotations]
+    scores, _ = _best_scores(library, [(video, queries) for video in library.videos.values()])
+    scores = scores.reshape(len(library.videos), len(queries))
+    is_own = np.array([[annotation.video == name for annotation in asked.annotations] for name in library.videos])
+    seconds = sum(video.duration for video in library.videos.values())
+    threshold = library.localizer.threshold_for(seconds)
+    seconds_without = [seconds - asked.video_of(annotation).duration for annotation in asked.annotations]
+    thresholds_without = np.array(list(map(library.localizer.threshold_for, seconds_without)))
+
+    is_answered = scores.max(axis=0) >= threshold
+    is_refused = np.where(is_own, 0, scores).max(axis=0) < thresholds_without
+    is_own_first = is_own[scores.argmax(axis=0), np.arange(len(queries))]
     return (
-        f"No match: AUROC {auroc(true_scores, other_scores):.3f}; "
-        f"{kept_fraction:.1%} of own captions kept, {refused_fraction:.1%} of others refused\n"
+        f"{len(library.videos)} reels as a library: {is_answered.mean():.1%} answered, {is_refused.mean():.1%} refused "
+        f"without their own reel. That reel comes first for {is_own_first.mean():.1%}, "
+        f"of which {is_answered[is_own_first].mean():.1%} are answered\n"
     )
 
 
-def _score_trained(reels: Path, runs: Path, split: str) -> list[RunScores]:
-    """Train the default model on `reels` with each seed, and score it."""
-    scores: list[RunScores] = []
-    for seed in SEEDS:
-        run = ensure_trained(reels, runs / f"reels{seed}", f"seed={seed}")
-        scores.append(evaluate(run, split).scores.values)
-    return scores
-
-
-def _report_reels(localizer: Localizer, reels: Path, store: Path, runs: Path, split: str) -> None:
-    annotations = read_annotations(reels / f"{split}.json")
-    systems = score_untrained(localizer, annotations, store)
-    print(describe_rejection(localizer, annotations, store), flush=True)
-    systems["`vslnet_plus`, trained"] = _score_trained(reels, runs, split)
-    print(scores_table(f"`reels`, {split}", systems))
-
-
-def _report_hour(localizer: Localizer, reels: Path, store: Path) -> None:
-    annotations = read_annotations(reels / "hour.json")
-    print(scores_table("`hour.mp4`", score_untrained(localizer, annotations, store)))
-
-
-def _report_charades(localizer: Localizer, charades: Path, store: Path) -> None:
-    """Report on the few Charades videos whose files are at hand, from whichever split."""
-    features = Features([store])
-    annotations = []
-    for file in sorted(charades.glob("charades_sta_*.txt")):
-        annotations += [annotation for annotation in read_annotations(file) if annotation.video in features]
-    title = f"Charades, {len(by_video(annotations))} videos, {len(annotations)} queries"
-    print(scores_table(title, score_untrained(localizer, annotations, store)))
-    print(describe_rejection(localizer, annotations, store))
-
-
-def main(data: Path, runs: Path, split: str = "test") -> None:
+def main(data: Path, split: str = "test", runs: str | None = None) -> None:
     """Extract any features that are missing, and print the tables.
 
     Args:
-        data: Holds the folders `reels` and `charades-clip`, into which the stores are written.
-        runs: Where runs are kept and looked for.
-        split: The split of `reels` to score. The hour and Charades are scored only along with "test".
+        data: Holds the sets' folders. The store of `reels` is written into its own.
+        split: "test" or "val".
+        runs: Where trained runs are kept and looked for. Without it, none is trained.
     """
-    reels = data / "reels"
-    reels_store = reels / "features"
-    charades = data / "charades-clip"
-    charades_store = charades / "siglip2"
+    sets = load_sets(data, split)
+    for title, labelled in sets.items():
+        seconds, window_scores = labelled.score_best_window()
+        systems: ScoresBySystem = {f"best window, {seconds:g} s": [window_scores], "zero-shot": [labelled.score()]}
+        if title in ("`reels`", "the hour"):
+            subtitled = with_unrelated_subtitles(labelled, data / "tutorialvqa" / "transcripts")
+            systems["with unrelated subtitles"] = [subtitled.score()]
+        if title == "`reels`" and runs:
+            folders = [ensure_trained(data / "reels", Path(runs) / f"reels{seed}", f"seed={seed}") for seed in SEEDS]
+            systems["`vslnet_plus`, trained"] = [evaluate(folder, split).scores.values for folder in folders]
+        print(scores_table(title, systems, COLUMNS), flush=True)
 
-    localizer = Localizer.zero_shot()
-    encoder = localizer.model.encoder()
-    extract(find_videos([reels / "videos"]), reels_store, encoder)
-    extract(find_videos([reels / "long"]), reels_store, encoder)
-    extract(find_videos([charades / "videos"]), charades_store, encoder)
-
-    _report_reels(localizer, reels, reels_store, runs, split)
-    if split == "test":
-        _report_hour(localizer, reels, reels_store)
-        _report_charades(localizer, charades, charades_store)
+    rows = [[title, *rejection_cells(labelled)] for title, labelled in sets.items()]
+    print(markdown_table(["", "own answered, %", "others refused, %", "AUROC"], rows) + "\n", flush=True)
+    library_splits = ("train", "val", "test") if split == "test" else ("train", "val")
+    print(describe_library(zero_shot_sets.reels(data / "reels", *library_splits), sets["`reels`"]))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), *sys.argv[3:])
+    main(Path(sys.argv[1]), *sys.argv[2:])

@@ -15,9 +15,12 @@ from feature_extraction.folders import find_videos
 from feature_extraction.provenance import TRANSCRIPT_ENCODER
 from nlvl.data.annotations import read_annotations
 from nlvl.data.records import Annotation, first_by_video
+from nlvl.evaluation.inputs import LoadedVideos
 from nlvl.evaluation.localization import predict
+from nlvl.evaluation.zero_shot import clip_similarities
 from nlvl.inference.localizer import Localizer
 from nlvl.inference.outputs import Video
+from nlvl.scoring.fixed_window import best_fixed_window
 from nlvl.scoring.metrics import score
 
 
@@ -49,6 +52,13 @@ class LabelledSet(NamedTuple):
         """Answer every query, and give each metric's mean."""
         predictions = predict(self.localizer, self.annotations, self.video_of)
         return score(self.annotations, predictions, intervals=False).values
+
+    def score_best_window(self) -> tuple[float, dict[str, float]]:
+        """Give the length in seconds of the fixed window that does best on this set, and each metric's mean."""
+        annotations = [replace(one, duration=self.video_of(one).duration) for one in self.annotations]
+        similarities, _ = clip_similarities(self.localizer, LoadedVideos(annotations, self.video_of, set()))
+        window = best_fixed_window(annotations, similarities)
+        return window.seconds, score(self.annotations, window.moments, intervals=False).values
 
 
 @cache

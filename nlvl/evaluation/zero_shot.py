@@ -101,7 +101,7 @@ def evaluate_zero_shot(
     )
     evaluation = evaluate_spans(request, localizer)
 
-    similarities, num_with_words = _similarities(localizer, loaded)
+    similarities, num_with_words = clip_similarities(localizer, loaded)
     window = best_fixed_window(loaded.annotations, similarities)
     provenance = localizer.model.encoder().provenance
     notes = ZeroShotNotes(
@@ -120,8 +120,16 @@ def _path(given: str | Path | None) -> Path | None:
     return Path(given) if given else None
 
 
-def _similarities(localizer: Localizer, loaded: LoadedVideos) -> tuple[dict[str, np.ndarray], int]:
-    """Each valid query's cosine with each clip of its video, by qid, and how many of the videos have words."""
+def clip_similarities(localizer: Localizer, loaded: LoadedVideos) -> tuple[dict[str, np.ndarray], int]:
+    """Compare each valid query with each clip of its video, for the fixed window.
+
+    Args:
+        localizer: A zero-shot one, whose text tower is used.
+        loaded: The annotations and their videos.
+
+    Returns:
+        The cosines (num_clips,) by qid, and how many of the videos have words.
+    """
     similarities: dict[str, np.ndarray] = {}
     num_with_words = 0
     groups = by_video(loaded.annotations).values()

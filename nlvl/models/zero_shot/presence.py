@@ -23,11 +23,12 @@ class _Scaling(NamedTuple):
 
 # Unrelated texts match more closely by chance than unrelated pictures do.
 PICTURE_SCALING = _Scaling(slope=1.85, even_match=2.3)
-TEXT_SCALING = _Scaling(slope=1.45, even_match=3.2)
+TEXT_SCALING = _Scaling(slope=1.45, even_match=3.5)
 
-# The default threshold for one minute, and its rise with the amount searched; see `Calibration`.
-THRESHOLD = 0.16
-THRESHOLD_GROWTH = 1.8
+# The default threshold for one minute of video. It keeps over 90% of the true queries of the four fitting sets.
+THRESHOLD = 0.125
+# It rises with the amount searched just as the best chance match of a picture does; see `Calibration`.
+THRESHOLD_GROWTH = PICTURE_SCALING.slope
 
 
 def presence_logits(matches: Tensor, evidence: Evidence) -> Tensor:
