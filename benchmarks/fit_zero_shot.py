@@ -9,6 +9,7 @@ import math
 import random
 import sys
 from dataclasses import asdict, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -19,6 +20,7 @@ from torch import Tensor
 from benchmarks import zero_shot_sets
 from benchmarks.tables import METRICS, ScoresBySystem, scores_table
 from benchmarks.zero_shot_sets import LabelledSet
+from benchmarks.zero_shot_variations import as_pictures, as_remarks, joined, slowed
 from feature_extraction import timeline
 from nlvl.data.batches import collate
 from nlvl.data.records import Annotation, by_video
@@ -29,19 +31,25 @@ from nlvl.models.zero_shot import ZeroShot
 from nlvl.models.zero_shot.decoder import Constants, Evidence, score_spans
 from nlvl.spans import iou
 
-NEUTRAL = {field.name: 0.0 if "length_" in field.name else 1.0 for field in fields(Constants)} | {
-    "length_power": 0.5,
-    "length_precision": 1.0,
+NEUTRAL = {field.name: 1.0 for field in fields(Constants)} | {
     "keywords": 0.5,
+    "length_power": 0.5,
+    "length_shift": 0.0,
+    "persistence_power": 0.5,
+    "topic_length_shift": 0.0,
     "text_gain": 2.0,
 }
+# The sets whose matches are weakest gain least from any setting, and would otherwise be outvoted.
+SET_WEIGHTS = {"charades-clip": 1.3, "qvhighlights-captions": 1.2, "tutorialvqa": 1.7, "reels": 1.0}
+# A set's variations, which keep the constants from taking its pace for every video's, weigh this much together.
+VARIATIONS_WEIGHT = 0.15
 # First the likelihood of spans near the truth is raised, and then the overlap of the answer that would be given.
-LIKELIHOOD_STEPS = 400
+LIKELIHOOD_STEPS = 300
 LIKELIHOOD_LR = 0.08
-RISK_STEPS = 1200
+RISK_STEPS = 1000
 RISK_LR = 0.05
-# Each step takes about this many queries of each set, and at most so many of one video.
-QUERIES_PER_STEP = 16
+# Each step takes about this many queries of each group, and at most so many of one video.
+QUERIES_PER_STEP = 12
 QUERIES_PER_VIDEO = 6
 # A span counts towards the likelihood by exp(NEAR_SHARPNESS * (its IoU - 1)). The floor limits the pull of a query
 # that misses altogether.
@@ -50,8 +58,11 @@ LIKELIHOOD_FLOOR = 0.003
 # The choice of the answer is relaxed to a softmax of this sharpness over the log expected utilities.
 CHOICE_SHARPNESS = 15
 RISK_WEIGHT = 50
-# The reels are also joined, this many at a time, into videos of twenty minutes.
+# Videos are joined this many at a time: the reels to twenty minutes, and the tutorials to nearly an hour.
 REELS_PER_LONG_VIDEO = 8
+TUTORIALS_PER_LONG_VIDEO = 12
+SLOWER = 4.0
+FASTER = 0.5
 
 
 class _Example(NamedTuple):
@@ -59,6 +70,14 @@ class _Example(NamedTuple):
 
     evidence: Evidence
     truths: list[np.ndarray]
+
+
+class _Group(NamedTuple):
+    """Examples that are sampled together: a set, or its variations."""
+
+    name: str
+    examples: list[_Example]
+    weight: float
 
 
 def _example(labelled: LabelledSet, video: Video, annotations: list[Annotation]) -> _Example:
@@ -117,7 +136,7 @@ def _reward(ious: Tensor) -> Tensor:
     return (2 * ious + sum(passes)) / 4
 
 
-def _set_loss(examples: list[_Example], constants: Constants, with_risk: bool, rng: random.Random) -> Tensor:
+def _mean_loss(examples: list[_Example], constants: Constants, with_risk: bool, rng: random.Random) -> Tensor:
     losses: list[Tensor] = []
     while sum(map(len, losses)) < QUERIES_PER_STEP:
         (example,) = rng.choices(examples, [math.ceil(len(one.truths) / QUERIES_PER_VIDEO) for one in examples])
@@ -126,11 +145,11 @@ def _set_loss(examples: list[_Example], constants: Constants, with_risk: bool, r
     return torch.cat(losses).mean()
 
 
-def fit(sets: list[list[_Example]]) -> Constants:
-    """Fit the constants by stochastic gradient descent. Each set weighs the same.
+def fit(groups: list[_Group]) -> Constants:
+    """Fit the constants by stochastic gradient descent.
 
     Args:
-        sets: The examples of each.
+        groups: What to fit on.
 
     Returns:
         The constants, to two decimals.
@@ -143,7 +162,8 @@ def fit(sets: list[list[_Example]]) -> Constants:
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, num_steps)
         for _ in range(num_steps):
             optimizer.zero_grad()
-            torch.stack([_set_loss(examples, constants, with_risk, rng) for examples in sets]).sum().backward()
+            for group in groups:
+                (group.weight * _mean_loss(group.examples, constants, with_risk, rng)).backward()
             optimizer.step()
             schedule.step()
     return Constants(**{name: round(parameter.item(), 2) for name, parameter in parameters.items()})
@@ -163,14 +183,14 @@ def score_with(labelled: LabelledSet, constants: Constants) -> dict[str, float]:
     return labelled.score()
 
 
-def load_sets(data: Path) -> tuple[dict[str, LabelledSet], dict[str, list[_Example]]]:
+def load_sets(data: Path) -> tuple[dict[str, LabelledSet], list[_Group]]:
     """Load the training and validation splits.
 
     Args:
         data: Holds the four sets' folders.
 
     Returns:
-        The sets by name, and their examples.
+        The sets by name, and the groups of their examples.
     """
     sets = {
         "charades-clip": zero_shot_sets.charades(data / "charades-clip", "train"),
@@ -178,9 +198,18 @@ def load_sets(data: Path) -> tuple[dict[str, LabelledSet], dict[str, list[_Examp
         "tutorialvqa": zero_shot_sets.timed_text(data / "tutorialvqa", "train", "val"),
         "reels": zero_shot_sets.reels(data / "reels", "train", "val"),
     }
-    examples = {name: examples_of(labelled) for name, labelled in sets.items()}
-    examples["reels"] += examples_of(zero_shot_sets.spliced(sets["reels"], REELS_PER_LONG_VIDEO))[::2]
-    return sets, examples
+    charades, captions, tutorials, reels = sets.values()
+    variations = [
+        [slowed(charades, SLOWER)],
+        [as_pictures(captions), as_remarks(captions)],
+        [joined(tutorials, TUTORIALS_PER_LONG_VIDEO)],
+        [slowed(reels, SLOWER), slowed(reels, FASTER), joined(reels, REELS_PER_LONG_VIDEO)],
+    ]
+    groups = []
+    for (name, labelled), varied in zip(sets.items(), variations):
+        groups.append(_Group(name, examples_of(labelled), SET_WEIGHTS[name]))
+        groups.append(_Group(name, list(chain.from_iterable(map(examples_of, varied))), VARIATIONS_WEIGHT))
+    return sets, groups
 
 
 def main(data: Path) -> None:
@@ -190,11 +219,11 @@ def main(data: Path) -> None:
         data: Holds the four sets' folders.
     """
     torch.set_flush_denormal(True)
-    sets, examples = load_sets(data)
-    on_all = fit(list(examples.values()))
+    sets, groups = load_sets(data)
+    on_all = fit(groups)
     print(asdict(on_all), flush=True)
     for name, labelled in sets.items():
-        on_others = fit([examples[other] for other in sets if other != name])
+        on_others = fit([group for group in groups if group.name != name])
         systems: ScoresBySystem = {
             "fitted on all": [score_with(labelled, on_all)],
             "left out": [score_with(labelled, on_others)],

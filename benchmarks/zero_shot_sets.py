@@ -6,9 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import torch
-
 from feature_extraction.extraction import extract
 from feature_extraction.features import Features
 from feature_extraction.folders import find_videos
@@ -123,36 +120,3 @@ def reels(root: Path, *splits: str) -> LabelledSet:
     features = Features(root / "features")
     files = [root / f"{split}.json" for split in splits]
     return _load("siglip2", files, lambda localizer, one: localizer.encode_from(features, one.video))
-
-
-def spliced(labelled: LabelledSet, num_videos: int) -> LabelledSet:
-    """Join a set's videos of pictures end to end into longer ones.
-
-    Args:
-        labelled: The set.
-        num_videos: How many make one. Any that are left over are dropped.
-
-    Returns:
-        The set of long videos, with the same queries.
-    """
-    names = list(labelled.videos)
-    videos = {}
-    annotations = []
-    for first in range(0, len(names) - num_videos + 1, num_videos):
-        parts = {name: labelled.videos[name] for name in names[first : first + num_videos]}
-        duration = sum(part.duration for part in parts.values())
-        features = torch.cat([part.features for part in parts.values()])
-        changes = np.concatenate([part.changes for part in parts.values() if part.changes is not None])
-        videos[names[first]] = Video(features, duration, changes)
-
-        # The parts' clips differ a little in length, and the long video's do not.
-        clip_seconds = duration / len(features)
-        offset = 0.0
-        for name, part in parts.items():
-            stretch = len(part.features) * clip_seconds / part.duration
-            for annotation in labelled.annotations:
-                if annotation.video == name:
-                    spans = tuple((offset + start * stretch, offset + end * stretch) for start, end in annotation.spans)
-                    annotations.append(replace(annotation, video=names[first], spans=spans, duration=duration))
-            offset += part.duration * stretch
-    return LabelledSet(labelled.localizer, annotations, videos)

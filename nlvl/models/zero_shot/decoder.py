@@ -1,6 +1,5 @@
 """The score of every span, from the clips' matches with the query and from the video's structure."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,11 +10,13 @@ from torch.nn import functional as F
 from nlvl.models.layers import span_table
 from nlvl.models.zero_shot.structure import Structure
 
-# Lengths are measured against that of a usual moment in a video of a usual length.
+# Lengths are measured against that of a usual moment in a video of a usual `Structure.persistence`.
 USUAL_MOMENT_SECONDS = 15.0
-USUAL_VIDEO_SECONDS = 150.0
-# Moments are longer in longer videos, up to videos of this length.
-LONG_VIDEO_SECONDS = 300.0
+USUAL_PERSISTENCE_SECONDS = 6.0
+# A transcript keeps to its topics if its autocorrelation at a lag of this many cues is above this range, and is a
+# series of unrelated remarks if it is below.
+TOPIC_LAG_CUES = 1.5
+TOPIC_CORRELATIONS = (-0.05, 0.05)
 # The match's rise at a start is measured over this many seconds on each side.
 RISE_REACH_SECONDS = 4.0
 # A span of the whole video has no outside to stand out from. It counts as leaving this fraction outside.
@@ -44,29 +45,29 @@ class Constants:
         cohesion: Of `Structure.cohesion`, times the square root of the span's length.
         length_precision: Of the log-normal prior on the length.
         length_shift: The log of that prior's median, over USUAL_MOMENT_SECONDS.
-        length_growth: The median grows as the video's duration to this power.
+        persistence_power: The median grows as the video's persistence to this power.
+        topic_length_shift: Added to `length_shift` for a transcript that keeps to its topics, which outlast its words.
         text_gain: For timed text, the factor on `match`, `strong_match` and `clip_cost`.
-        text_length_shift: Added to `length_shift` for timed text, whose moments are longer.
     """
 
-    keywords: float = 0.51
-    match: float = 0.81
-    strong_match: float = 1.23
-    clip_cost: float = 2.71
-    length_power: float = 0.59
-    outside_power: float = 1.55
-    peak: float = 2.95
-    rise: float = 0.57
-    novelty: float = 2.08
-    scene_change: float = 3.47
-    cue_edge: float = 5.29
-    video_edge: float = 3.06
-    cohesion: float = 4.86
-    length_precision: float = 3.63
-    length_shift: float = -0.32
-    length_growth: float = 0.19
+    keywords: float = 0.29
+    match: float = 0.65
+    strong_match: float = 1.84
+    clip_cost: float = 2.26
+    length_power: float = 0.63
+    outside_power: float = 0.74
+    peak: float = 4.2
+    rise: float = 0.27
+    novelty: float = 2.57
+    scene_change: float = 2.26
+    cue_edge: float = 5.32
+    video_edge: float = 3.21
+    cohesion: float = 4.49
+    length_precision: float = 2.7
+    length_shift: float = -0.26
+    persistence_power: float = 0.6
+    topic_length_shift: float = 1.4
     text_gain: float = 3.92
-    text_length_shift: float = 1.2
 
 
 class Evidence(NamedTuple):
@@ -119,8 +120,10 @@ def score_spans(evidence: Evidence, constants: Constants) -> SpanScores:
     if evidence.keyword_matches is not None:
         relevance = _standardize(relevance + constants.keywords * _standardize(evidence.keyword_matches))
     edges = _edge_scores(evidence, constants)
-    table = _match_scores(evidence, relevance, constants)
-    return SpanScores(table + _video_scores(evidence, edges, constants)[evidence.video_index], relevance, edges)
+    lengths = _relative_lengths(evidence, constants)
+    by_query = _match_scores(evidence, relevance, lengths, constants)
+    by_video = _video_scores(evidence, edges, lengths, constants)
+    return SpanScores(by_query + by_video[evidence.video_index], relevance, edges)
 
 
 def _standardize(curves: Tensor) -> Tensor:
@@ -128,18 +131,27 @@ def _standardize(curves: Tensor) -> Tensor:
     return deviations / (deviations.square().mean(dim=1, keepdim=True) + SMALLEST_DEVIATION**2).sqrt()
 
 
-def _span_lengths(evidence: Evidence) -> tuple[Tensor, Tensor]:
-    """Each of the K lengths in clips, and over that of a usual moment."""
-    longest = evidence.structure.cohesion.shape[2]
-    lengths = torch.arange(1, longest + 1, device=evidence.matches.device)
-    return lengths, lengths * evidence.clip_seconds / USUAL_MOMENT_SECONDS
+def _relative_lengths(evidence: Evidence, constants: Constants) -> Tensor:
+    """(V, 1, K): each length of span over that of a usual moment at the video's pace."""
+    structure = evidence.structure
+    pace = (structure.persistence / USUAL_PERSISTENCE_SECONDS) ** constants.persistence_power
+    seconds = torch.arange(1, structure.cohesion.shape[2] + 1, device=pace.device) * evidence.clip_seconds
+    return (seconds / (USUAL_MOMENT_SECONDS * pace))[:, None]
 
 
-def _match_scores(evidence: Evidence, relevance: Tensor, constants: Constants) -> Tensor:
+def _keeps_to_topics(evidence: Evidence) -> Tensor:
+    """(V, 1, 1), from 0 to 1."""
+    autocorrelation = evidence.structure.autocorrelation
+    lags = (TOPIC_LAG_CUES * evidence.clips_per_cue).ceil().long().clamp(max=autocorrelation.shape[1] - 1)
+    low, high = TOPIC_CORRELATIONS
+    return ((autocorrelation.gather(1, lags) - low) / (high - low)).clamp(0, 1)[..., None]
+
+
+def _match_scores(evidence: Evidence, relevance: Tensor, relative_lengths: Tensor, constants: Constants) -> Tensor:
     """(Q, T, K), the terms that depend on the query."""
     num_clips = relevance.shape[1]
-    lengths, relative_lengths = _span_lengths(evidence)
-    longest = len(lengths)
+    longest = relative_lengths.shape[2]
+    lengths = torch.arange(1, longest + 1, device=relevance.device)
 
     best = relevance.amax(dim=1, keepdim=True).clamp(min=SMALLEST_DEVIATION)
     strong = relevance.clamp(min=0).square() / best
@@ -151,14 +163,13 @@ def _match_scores(evidence: Evidence, relevance: Tensor, constants: Constants) -
     outside = 1 + SMALLEST_OUTSIDE - lengths / num_clips
     weights = relative_lengths**constants.length_power * outside**constants.outside_power / lengths
 
-    # The peak is taken on the matches' own scale, so it counts for little where no clip stands out.
-    scale = evidence.matches.std(dim=1, correction=0, keepdim=True)
-    peaks = span_table.highest(constants.peak * scale * relevance, longest)
-
+    # The peak and the rise are taken on the matches' own scale, so they count for little where no clip stands out.
+    contrast = relevance * evidence.matches.std(dim=1, correction=0, keepdim=True)
+    peaks = span_table.highest(constants.peak * contrast, longest)
     reach = max(1, round(RISE_REACH_SECONDS / evidence.clip_seconds))
-    means = F.pad(relevance, (reach, reach - 1)).unfold(1, reach, 1).mean(dim=2)
+    means = F.pad(contrast, (reach, reach - 1)).unfold(1, reach, 1).mean(dim=2)
     rises = means[:, reach:] - means[:, :num_clips]
-    return torch.addcmul(peaks, sums, weights) + constants.rise * rises[..., None]
+    return torch.addcmul(peaks, sums, weights[evidence.video_index]) + constants.rise * rises[..., None]
 
 
 def _edge_scores(evidence: Evidence, constants: Constants) -> Tensor:
@@ -173,15 +184,13 @@ def _edge_scores(evidence: Evidence, constants: Constants) -> Tensor:
     return torch.cat([outer, inner, outer], dim=1)
 
 
-def _video_scores(evidence: Evidence, edges: Tensor, constants: Constants) -> Tensor:
+def _video_scores(evidence: Evidence, edges: Tensor, relative_lengths: Tensor, constants: Constants) -> Tensor:
     """(V, T, K), the terms that are the same for every query."""
-    _, relative_lengths = _span_lengths(evidence)
-    duration = min(evidence.matches.shape[1] * evidence.clip_seconds, LONG_VIDEO_SECONDS)
-    log_median = constants.length_shift + constants.length_growth * math.log(duration / USUAL_VIDEO_SECONDS)
+    from_median = relative_lengths.log() - constants.length_shift
     if evidence.cue_edges is not None:
-        log_median = log_median + constants.text_length_shift
-    prior = -constants.length_precision * (relative_lengths.log() - log_median).square()
+        from_median = from_median - constants.topic_length_shift * _keeps_to_topics(evidence)
+    prior = -constants.length_precision * from_median.square()
 
     cohesion = constants.cohesion * relative_lengths.sqrt() * evidence.structure.cohesion
-    ends = span_table.at_last_clip(edges[:, 1:], len(relative_lengths), span_table.IMPOSSIBLE)
+    ends = span_table.at_last_clip(edges[:, 1:], relative_lengths.shape[2], span_table.IMPOSSIBLE)
     return cohesion + prior + edges[:, :-1, None] + ends

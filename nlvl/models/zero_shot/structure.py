@@ -11,6 +11,10 @@ EDGE_REACH_SECONDS = 8.0
 # A clip that differs from the video's mean by less than this is not scaled up to unit length, so that the noise of a
 # still picture makes no edges.
 SMALLEST_DEVIATION = 0.05
+# A video's autocorrelation is measured at lags of under this many clips.
+NUM_LAGS = 32
+# An autocorrelation under this is not divided by.
+SMALLEST_CORRELATION = 0.05
 # Keeps a square root and a cosine defined for clips of zeros.
 EPSILON = 1e-4
 
@@ -25,6 +29,8 @@ class Structure(NamedTuple):
         scene_changes: (V, T), one minus the highest cosine of any pair across the edge. A cut back and forth within
             one scene leaves it low.
         cohesion: (V, T, K), the length of the mean deviation of each span: 1 if all its clips are alike.
+        autocorrelation: (V, NUM_LAGS), of the deviations.
+        persistence: (V, 1), the seconds over which that dies away: the video's own pace.
     """
 
     deviations: Tensor
@@ -32,6 +38,8 @@ class Structure(NamedTuple):
     novelty: Tensor
     scene_changes: Tensor
     cohesion: Tensor
+    autocorrelation: Tensor
+    persistence: Tensor
 
 
 def measure_structure(clips: Tensor, clip_seconds: float, longest: int) -> Structure:
@@ -48,7 +56,9 @@ def measure_structure(clips: Tensor, clip_seconds: float, longest: int) -> Struc
     deviations = clips - clips.mean(dim=1, keepdim=True)
     deviations = F.normalize(deviations, dim=2, eps=SMALLEST_DEVIATION) * clips.any(dim=2, keepdim=True)
     reach = max(1, round(EDGE_REACH_SECONDS / clip_seconds))
-    cosines = _cosines_with_earlier(deviations, max(longest, 2 * reach))
+    cosines = _cosines_with_earlier(deviations, max(longest, 2 * reach, NUM_LAGS))
+    products = cosines[..., :NUM_LAGS].mean(dim=1)
+    autocorrelation = products / products[:, :1].clamp(min=SMALLEST_CORRELATION)
     squared_sums = _squared_sums(cosines)
     lengths = torch.arange(1, longest + 1, device=clips.device)
     return Structure(
@@ -57,7 +67,17 @@ def measure_structure(clips: Tensor, clip_seconds: float, longest: int) -> Struc
         novelty=_novelty(squared_sums, reach),
         scene_changes=_scene_changes(cosines, reach),
         cohesion=squared_sums[..., :longest].sqrt() / lengths,
+        autocorrelation=autocorrelation,
+        persistence=clip_seconds * _correlation_length(autocorrelation),
     )
+
+
+def _correlation_length(autocorrelation: Tensor) -> Tensor:
+    """(V, 1) in clips. It leaves out each clip's own noise, and the slow drift of a long video."""
+    beyond_noise = autocorrelation[:, 1:]
+    above_drift = beyond_noise - beyond_noise.amin(dim=1, keepdim=True).clamp(min=0)
+    remaining = above_drift / above_drift[:, :1].clamp(min=SMALLEST_CORRELATION)
+    return remaining.clamp(0, 1).sum(dim=1, keepdim=True).clamp(min=1)
 
 
 def _cosines_with_earlier(clips: Tensor, width: int) -> Tensor:
