@@ -61,8 +61,19 @@ class SentenceEncoder:
         """
         return self._embed(texts, self._model)
 
+    def embed_cues(self, texts: Sequence[str]) -> np.ndarray:
+        """Do as `embed`, but on an x86 processor in int8, where a vector's last digits depend on the other texts.
+
+        Args:
+            texts: All those of one transcript, so that they are always encoded together.
+
+        Returns:
+            float32 unit vectors (len(texts), dim).
+        """
+        return self._embed(texts, self._fast_model)
+
     def encode_transcript(self, transcript: Transcript, use_disk_cache: bool = True) -> Transcript:
-        """Give a transcript this encoder's vectors, unless it has them. An x86 processor makes them in int8.
+        """Give a transcript this encoder's vectors, unless it has them.
 
         Args:
             transcript: Any transcript.
@@ -74,7 +85,7 @@ class SentenceEncoder:
         if transcript.vectors is not None and transcript.encoder == self.key:
             return transcript
         texts = [cue.text for cue in transcript.cues]
-        vectors = self._embed_through_cache(texts) if use_disk_cache else self._embed(texts, self._fast_model)
+        vectors = self._embed_through_cache(texts) if use_disk_cache else self.embed_cues(texts)
         return replace(transcript, vectors=vectors, encoder=self.key)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,7 +97,7 @@ class SentenceEncoder:
         path = cache_folder("sentences") / f"{name}{cache.SUFFIX}"
         if cached := cache.read_cached(path, ["vectors"]):
             return cached[0]
-        vectors = self._embed(texts, self._fast_model)
+        vectors = self.embed_cues(texts)
         with suppress(OSError):
             cache.write_cached(path, {"vectors": vectors})
         return vectors

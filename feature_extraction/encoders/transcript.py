@@ -99,6 +99,18 @@ class TranscriptEncoder(VideoTextEncoder):
     encode = prepare  # type: ignore[assignment]
 
 
+def cue_times(cues: Sequence[Cue]) -> np.ndarray:
+    """Gather the times of some cues.
+
+    Args:
+        cues: Any.
+
+    Returns:
+        (len(cues), 2) starts and ends in seconds, at least SHORTEST_CUE_SECONDS apart.
+    """
+    return np.array([(cue.start, max(cue.end, cue.start + SHORTEST_CUE_SECONDS)) for cue in cues]).reshape(-1, 2)
+
+
 def spread_over_clips(values: np.ndarray, cues: Sequence[Cue], num_clips: int, duration: float) -> np.ndarray:
     """Average the cues' values over each clip, by how long each cue overlaps it.
 
@@ -117,8 +129,7 @@ def spread_over_clips(values: np.ndarray, cues: Sequence[Cue], num_clips: int, d
     """
     sums = np.zeros((num_clips, values.shape[1]), np.float32)
     weights = np.zeros((num_clips, 1), np.float32)
-    seconds = np.array([(cue.start, max(cue.end, cue.start + SHORTEST_CUE_SECONDS)) for cue in cues]).reshape(-1, 2)
-    spans = timeline.to_clips(seconds, num_clips, duration).clip(0, num_clips)
+    spans = timeline.to_clips(cue_times(cues), num_clips, duration).clip(0, num_clips)
     for (start, end), value in zip(spans.tolist(), values):
         covered = slice(int(start), int(np.ceil(end)))
         edges = np.arange(covered.start, covered.stop + 1).clip(start, end)

@@ -59,6 +59,26 @@ TIME_DECIMALS = 2
 _RECOGNIZER_LOCK = Lock()
 
 
+def choose_transcriber(speech: bool | str, device: str | None = None) -> "Transcriber | None":
+    """Make the transcriber that is asked for. Its model is loaded only when it is used.
+
+    Args:
+        speech: True for the default model, or another's hub name or folder.
+        device: Where it is to run.
+
+    Returns:
+        The transcriber, or None for False.
+
+    Raises:
+        InputError: If a model is named that cannot be fetched.
+    """
+    if isinstance(speech, bool):
+        return Transcriber(device=device) if speech else None
+    # A mistyped name is refused now, and not after hours of encoding pictures.
+    model_folder(speech)
+    return Transcriber(speech, device)
+
+
 class Transcriber:
     """Writes down what is said in videos, in the language in which it is said. Nothing is loaded until it is needed.
 

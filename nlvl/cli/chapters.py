@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from feature_extraction.errors import InputError
-from nlvl.cli.model_choice import EncoderChoice
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
+from nlvl.cli.model_choice import EncoderChoice, load_localizer
 from nlvl.cli.options import (
     CaptionerRun,
     Device,
@@ -63,7 +64,10 @@ def chapters(
     from nlvl.inference.chapterer import Chapterer
     from nlvl.inference.collection import collect
 
-    chapterer = Chapterer.load(model, captioner, encoder_choice.build, device, weights, speech_model or speech)
+    if encoder == TRANSCRIPT_ENCODER:
+        chapterer = Chapterer(loader=load_localizer(None, encoder_choice, speech=speech_model or speech).loader)
+    else:
+        chapterer = Chapterer.load(model, captioner, encoder_choice.build, device, weights, speech_model or speech)
     if is_subtitle_file(video):
         if transcript or video_name:
             raise InputError(f"{video}: is a transcript already, and takes no --transcript or --video")

@@ -19,13 +19,13 @@ from nlvl.cli.options import (
     Speech,
     SpeechModel,
     Weights,
-    choose_transcriber,
     require_paths,
 )
 from nlvl.cli.printing import print_error, print_json
 
 if TYPE_CHECKING:
     from feature_extraction.encoders.protocol import EncoderOptions
+    from feature_extraction.encoders.whisper import Transcriber
     from feature_extraction.extraction import ExtractionResult
     from feature_extraction.folders import Scan
     from feature_extraction.transcript_updates import TranscriptOptions
@@ -80,7 +80,7 @@ def extract(
     if videos:
         scan = find_videos(videos)
         scan.report_omissions()
-        finder = TranscriptFinder(choose_transcriber(speech, speech_model, device))
+        finder = TranscriptFinder(_transcriber(speech_model or speech, device))
         transcripts = TranscriptOptions(finder, device, replace_other_models=bool(speech_model))
         extract_shard = partial(_extract_shard, scan, store, encoder, options, transcripts)
         with redirect_stdout(sys.stderr):
@@ -99,6 +99,15 @@ def extract(
         if prune:
             print(f"Erased the features of {num_erased} video(s)")
     raise Exit(1 if result.failed else 0)
+
+
+def _transcriber(speech: bool | str, device: str | None) -> "Transcriber | None":
+    """Whisper needs torch, which an encoder may not, so it is imported only when it is asked for."""
+    if not speech:
+        return None
+    from feature_extraction.encoders.whisper import choose_transcriber
+
+    return choose_transcriber(speech, device)
 
 
 def _require_work(videos: list[Path], out: Path, tidies_store: bool) -> None:

@@ -72,6 +72,8 @@ def locate(
     paths, typed_queries = videos_and_queries([str(video), *(queries or [])], needs_query=not queries_file)
     sentences = _gather_queries(typed_queries, queries_file)
     require_paths(*paths, transcript)
+    if transcript and not subtitles:
+        raise InputError("give --transcript or --no-subtitles, not both")
     if budget is not None:
         parse_budget(budget)
     cut_targets = _plan_cuts(cut, len(sentences), top_k) if cut else {}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from feature_extraction.errors import InputError
+from feature_extraction.provenance import TRANSCRIPT_ENCODER
 from nlvl.cli.options import require_paths
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ class EncoderChoice:
         from feature_extraction.encoders.protocol import EncoderOptions
 
         options = EncoderOptions(self.weights, precision=self.precision, device=self.device)
-        return choose_encoder(self.name, options, store)
+        # Any store's words can be searched.
+        return choose_encoder(self.name, options, None if self.name == TRANSCRIPT_ENCODER else store)
 
 
 def load_localizer(

@@ -1,15 +1,12 @@
 """The options that several commands take, and the checks on them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from feature_extraction.errors import InputError
 from nlvl.data.columns import TableOptions
-
-if TYPE_CHECKING:
-    from feature_extraction.encoders.whisper import Transcriber
 
 # The lower bound of an option that is a length of time, and so must be above zero.
 MIN_SECONDS = 1e-6
@@ -82,31 +79,6 @@ def table_options(columns: list[str] | None, fps: float | None) -> TableOptions 
     if not name_by_role and fps is None:
         return None
     return TableOptions(name_by_role, fps)
-
-
-def choose_transcriber(speech: bool, speech_model: str | None, device: str | None) -> "Transcriber | None":
-    """Make the transcriber that the options ask for. The model is loaded only when it is used.
-
-    Args:
-        speech: The value of `--speech`.
-        speech_model: The value of `--speech-model`.
-        device: The value of `--device`.
-
-    Returns:
-        The transcriber, or None if neither of the first two was given.
-
-    Raises:
-        InputError: If a model is named that cannot be fetched.
-    """
-    if not (speech or speech_model):
-        return None
-    from feature_extraction.encoders.hub import model_folder
-    from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
-
-    if speech_model:
-        # A mistyped name is refused now, and not after hours of encoding pictures.
-        model_folder(speech_model)
-    return Transcriber(speech_model or DEFAULT_SPEECH_MODEL, device)
 
 
 def require_paths(*paths: Path | None) -> None:

@@ -13,6 +13,8 @@ MAX_CHARACTERS = 200
 MAX_SECONDS = 12.0
 # Fast talkers reach about 22 characters a second. Timed text that is denser describes the video, cue by cue.
 MAX_SPOKEN_CHARACTERS_PER_SECOND = 24.0
+# People talk over each other, so a cue may outlast this many of those that start after it.
+MAX_OUTLASTED = 1
 # The shortest duration that is divided by.
 MIN_SECONDS = 0.001
 
@@ -45,7 +47,7 @@ def whole_sentences(cues: Sequence[Cue]) -> list[Cue]:
     """
     current = list(cues)
     # Dropping a mark may lay another bare, and joining changes the density.
-    while (tidied := _join_fragments(_without_marks(current))) != current:
+    while (tidied := _join_fragments(_without_overruns(_without_marks(current)))) != current:
         current = tidied
     return current
 
@@ -54,6 +56,15 @@ def _without_marks(cues: Sequence[Cue]) -> list[Cue]:
     """Drop the marks, and the cues that hold nothing else."""
     cleaned = [cue._replace(text=" ".join(_MARK.sub(" ", cue.text).split())) for cue in cues]
     return [cue for cue in cleaned if any(character.isalnum() for character in cue.text)]
+
+
+def _without_overruns(cues: list[Cue]) -> list[Cue]:
+    """End a cue at the next one's start if it outlasts several that follow it, as one with a mistyped end does."""
+    ended = list(cues)
+    for index, (cue, outlasted) in enumerate(zip(cues, cues[MAX_OUTLASTED + 1 :])):
+        if cue.end > outlasted.end:
+            ended[index] = cue._replace(end=cues[index + 1].start)
+    return ended
 
 
 def _join_fragments(cues: list[Cue]) -> list[Cue]:

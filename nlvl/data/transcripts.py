@@ -65,6 +65,17 @@ class TranscriptFinder:
         """
         return self.beside(file) or self.inside(file) or self.spoken(file)
 
+    def subtitle_file(self, file: Path) -> Path | None:
+        """Find the subtitle file that lies beside a video, without reading it.
+
+        Args:
+            file: The video.
+
+        Returns:
+            Its path, if there is one.
+        """
+        return self._subtitle_files(file.absolute().parent).get(file.stem)
+
     def beside(self, file: Path) -> Transcript | None:
         """Read the subtitle file that lies beside a video.
 
@@ -74,7 +85,7 @@ class TranscriptFinder:
         Returns:
             Its transcript, or None if there is no such file with words.
         """
-        subtitles = self._subtitle_files(file.absolute().parent).get(file.stem)
+        subtitles = self.subtitle_file(file)
         if subtitles is None:
             return None
         try:

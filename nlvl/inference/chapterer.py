@@ -26,15 +26,14 @@ from nlvl.chapters.peaks import find_peaks
 from nlvl.chapters.sampling import sample_span
 from nlvl.chapters.titles import topic_titles
 from nlvl.chapters.topics import topic_starts
-from nlvl.data.cues import whole_sentences
 from nlvl.data.feature_record import FeatureRecord
-from nlvl.data.subtitles import is_subtitle_file, read_subtitles
+from nlvl.data.subtitles import is_subtitle_file
 from nlvl.inference.captioning import write_captions
 from nlvl.inference.model import Model
 from nlvl.inference.model_folder import load_model
 from nlvl.inference.outputs import Video
 from nlvl.inference.step_starts import speech_features, start_probs
-from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader
+from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader, as_transcript, as_written
 from nlvl.inference.video_loader import AnyVideo, VideoLoader
 from nlvl.models.base import Network
 from nlvl.models.s2vt import S2VT
@@ -182,7 +181,7 @@ class Chapterer:
         """
         if self.steps:
             return _within(_predicted_starts(self.steps, video, cues), video.duration)
-        return _untrained_starts(video, self._speech(_to_transcript(cues), video.duration, use_disk_cache=False))
+        return self._untrained_starts(video, self._speech(as_written(cues), video.duration, use_disk_cache=False))
 
     def chapters(
         self,
@@ -211,8 +210,8 @@ class Chapterer:
                 raise InputError(f"{video}: is a transcript already; give it alone, or give its video")
             return self.speech_chapters(video, use_disk_cache=use_disk_cache)
 
-        given = None if transcript is None else _to_transcript(transcript)
-        looks_for_words = given is None or any(stream.is_timed_text for stream in self.loader.record.provenance)
+        given = None if transcript is None else as_written(transcript)
+        looks_for_words = given is None or self.loader.record.is_timed_text
         loader = self.loader if looks_for_words else replace(self.loader, transcripts=None)
         video = _on_grid(loader.to_video(video), loader.grid)
         words = given or video.transcript or NO_WORDS
@@ -220,7 +219,7 @@ class Chapterer:
         if self.steps:
             starts = self.starts(video, words.cues if given or self.transcripts.finder.transcriber else ())
         else:
-            starts = _untrained_starts(video, speech)
+            starts = self._untrained_starts(video, speech)
         edges = _edges(starts, video.duration)
         titles = _captions(self.captioner, video, edges, beam) if self.captioner else self._topics(speech, edges)
         return _to_chapters(edges, titles)
@@ -242,7 +241,7 @@ class Chapterer:
             InputError: If the transcript cannot be read or has no words, the duration is not positive, or there is a
                 trained model, which needs a picture.
         """
-        transcript = _to_transcript(transcript)
+        transcript = as_written(transcript)
         if self.steps or self.captioner:
             raise InputError(f"{transcript.source}: has no picture, which a trained model needs; give its video")
         if duration is None:
@@ -257,33 +256,24 @@ class Chapterer:
 
     def _speech(self, transcript: Transcript, duration: float, use_disk_cache: bool) -> _Speech:
         """The sentences that start within a recording, and their vectors."""
-        sentences = whole_sentences(sorted(transcript.cues, key=lambda cue: cue.start))
+        transcript = as_transcript(transcript)
+        sentences = transcript.cues
         num_within = sum(sentence.start < duration for sentence in sentences)
         if not num_within:
             return _NO_SPEECH
-        if sentences != list(transcript.cues):
-            # Any vectors are those of other cues.
-            transcript = Transcript(sentences, transcript.source)
         vectors = self.transcripts.with_vectors(transcript, use_disk_cache).vectors
         return _Speech(sentences[:num_within], np.asarray(vectors, np.float32)[:num_within])
+
+    def _untrained_starts(self, video: Video, speech: _Speech) -> np.ndarray:
+        scenes = np.zeros(0)
+        if not self.loader.record.is_timed_text:
+            scenes = change_points(_on_grid(video, CHANGE_POINT_GRID).features.numpy(), video.duration, video.changes)
+        return _within(topic_starts(speech.sentences, speech.vectors, _within(scenes, video.duration)), video.duration)
 
     def _topics(self, speech: _Speech, edges: list[float]) -> list[str]:
         if not speech.sentences:
             return [""] * (len(edges) - 1)
         return topic_titles(speech.sentences, speech.vectors, edges[1:-1], self.sentence_encoder.embed)
-
-
-def _to_transcript(transcript: AnyTranscript) -> Transcript:
-    if isinstance(transcript, Transcript):
-        return transcript
-    if isinstance(transcript, str | Path):
-        return Transcript(read_subtitles(Path(transcript)), str(transcript))
-    return Transcript(transcript, "the transcript")
-
-
-def _untrained_starts(video: Video, speech: _Speech) -> np.ndarray:
-    scenes = change_points(_on_grid(video, CHANGE_POINT_GRID).features.numpy(), video.duration, video.changes)
-    return _within(topic_starts(speech.sentences, speech.vectors, _within(scenes, video.duration)), video.duration)
 
 
 def _within(times: np.ndarray, duration: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The videos that some paths hold: video files, files of features, folders of videos, or a store."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -131,7 +131,7 @@ def collect(
     if duration and len(array_files) > 1:
         raise InputError("--duration is the length of one video; name one file of features")
     videos = {}
-    for name, file in scan.files.items():
+    for name, file in _subtitled_first(scan.files, loader):
         opener: Callable[[], Video | ClipSource] = partial(loader.open, file, transcript=transcript)
         if is_array_file(file) or is_subtitle_file(file):
             opener = partial(loader.encode, file, duration, trust, transcript)
@@ -139,9 +139,18 @@ def collect(
     return Collection(videos, scan.names, list(scan.unreadable.values()))
 
 
+def _subtitled_first(files: Mapping[str, Path], loader: VideoLoader) -> list[tuple[str, Path]]:
+    """Of several copies of a video only the first is searched, so one that has subtitles beside it must be first."""
+    if loader.transcripts is None:
+        return list(files.items())
+    finder = loader.transcripts.finder
+    return sorted(files.items(), key=lambda named: finder.subtitle_file(named[1]) is None)
+
+
 def _collect_feature_set(loader: VideoLoader, path: Path, trust: bool) -> Collection:
     features = Features(path)
-    loader.record.require_same_provenance(features.provenance, str(path))
+    if not loader.takes_only_words_of(features):
+        loader.record.require_same_provenance(features.provenance, str(path))
     (stream,) = features.streams
     key_of = stream.key if isinstance(stream, Store) else str
     videos = {

@@ -1,8 +1,6 @@
 """The public Python API. Every prediction of a span, in validation and evaluation too, is made here."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -18,15 +16,14 @@ from feature_extraction.sources import ClipSource
 from nlvl.data.budget_amounts import BudgetAmount, parse_budget
 from nlvl.data.queries import validate_query
 from nlvl.inference.budgeted import BudgetedSearch
-from nlvl.inference.model import ZERO_SHOT_CALIBRATION, Model, zero_shot_model
+from nlvl.inference.model import Model, zero_shot_model
 from nlvl.inference.model_folder import load_model
 from nlvl.inference.outputs import Answer, Moments, Video
-from nlvl.inference.speech import merge_streams
-from nlvl.inference.transcript_loader import AnyTranscript, TranscriptLoader
+from nlvl.inference.speech_search import FEWEST_MERGED, SpeechSearch
+from nlvl.inference.transcript_loader import AnyTranscript
 from nlvl.inference.video_loader import SEARCHES_NO_SPEECH, AnyVideo, VideoLoader
 from nlvl.inference.windows import WindowedPredictor
 from nlvl.models.base import Network, SpanNetwork
-from nlvl.scoring.calibration import logit
 from nlvl.search import Budget, choose_policy
 
 BATCH_SIZE = 64
@@ -64,6 +61,9 @@ class Localizer:
             if self.loader.transcripts is None:
                 raise InputError(SEARCHES_NO_SPEECH)
             self.loader.transcripts.transcribe_with(speech, str(model.device))
+        self._speech_search = None
+        if self.loader.transcripts and self.model.searches_speech and not model.spec.timed_text:
+            self._speech_search = SpeechSearch(self.model, self.loader.transcripts)
 
     @classmethod
     def load(
@@ -279,16 +279,22 @@ class Localizer:
         Raises:
             InputError: At once for a bad option, and for a bad video or query when it is reached.
         """
-        predictor = WindowedPredictor(self.model, top_k, batch_size, overlap)
-        checked_jobs = ((video, _validate_queries(queries)) for video, queries in jobs)
-        if policy is None and budget is None:
-            answers = predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
-            return self._add_speech(answers, predictor)
-        if budget is None:
+        if policy is not None and budget is None:
             raise InputError(f"the policy {policy} needs a budget: a fraction of the clips such as 0.1, or a number")
-        parse_budget(budget)
-        choose_policy(policy, self.model.policies)
-        return self._add_speech(self._search_each(checked_jobs, predictor, policy, budget), predictor)
+        if budget is not None:
+            parse_budget(budget)
+            choose_policy(policy, self.model.policies)
+        predictor = WindowedPredictor(self.model, top_k, batch_size, overlap)
+        if self._speech_search:
+            predictor.top_k = max(top_k, FEWEST_MERGED)
+
+        checked_jobs = ((video, _validate_queries(queries)) for video, queries in jobs)
+        # A budget is for pictures. Words are all encoded in any case.
+        if budget is None or self.model.spec.timed_text:
+            answers = predictor.predict((self.loader.to_video(video), queries) for video, queries in checked_jobs)
+        else:
+            answers = self._search_each(checked_jobs, predictor, policy, budget)
+        return self._speech_search.add_to(answers, predictor, top_k) if self._speech_search else answers
 
     def _search_each(
         self,
@@ -304,44 +310,6 @@ class Localizer:
                 # Each query gets a new policy, so that nothing is carried over from the last.
                 policy = choose_policy(name, self.model.policies)
                 yield BudgetedSearch(predictor, policy, Budget(source, budget), query, transcript).run()
-
-    @cached_property
-    def _speech_model(self) -> Model[SpanNetwork]:
-        """Searches transcripts beside a model of pictures. It is built when the first video with words is met."""
-        assert self.loader.transcripts is not None
-        return zero_shot_model(self.loader.transcripts.encoder(), self.model.device)
-
-    def _add_speech(self, answers: Iterator[Answer], predictor: WindowedPredictor) -> Iterator[Answer]:
-        """Search the words of each answer's video too, and rank the moments of both streams together."""
-        if self.loader.transcripts is None or self.model.spec.timed_text:
-            yield from answers
-            return
-        for _, group in groupby(answers, key=lambda answer: (answer.transcript, answer.duration)):
-            of_one_video = list(group)
-            yield from self._merge_with_speech(of_one_video, self.loader.transcripts, predictor)
-
-    def _merge_with_speech(
-        self, answers: list[Answer], transcripts: TranscriptLoader, predictor: WindowedPredictor
-    ) -> list[Answer]:
-        transcript = answers[0].transcript
-        if transcript is None or not transcript.cues:
-            return answers
-        duration = answers[0].duration
-        features = transcripts.encoder().lay_out(transcript, duration)
-        words = Video(torch.from_numpy(features), duration, transcript=transcript)
-        speech_predictor = WindowedPredictor(
-            self._speech_model, predictor.top_k, predictor.batch_size, predictor.overlap
-        )
-        spoken_answers = speech_predictor.predict([(words, [answer.query for answer in answers])])
-
-        merged = []
-        for seen, spoken in zip(answers, spoken_answers):
-            seconds = seen.seconds_searched + spoken.seconds_searched
-            floor = logit(ZERO_SHOT_CALIBRATION.threshold_for(seconds))
-            # A trained model has a threshold of its own. Speech passes that where it would pass the zero-shot one.
-            shift = logit(self.threshold_for(seconds)) - floor if self.threshold else 0.0
-            merged.append(merge_streams(seen, spoken, shift, floor + shift, predictor.top_k, predictor.overlap))
-        return merged
 
 
 def _validate_queries(queries: str | Sequence[str]) -> list[str]:

@@ -73,7 +73,7 @@ class Reason(NamedTuple):
     """What matched the query in one moment.
 
     Attributes:
-        streams: "picture", "speech", or both.
+        streams: "picture", "speech", or both. A guess in a transcript's silence has neither.
         quote: The words that matched best, with their times, if the speech did.
     """
 

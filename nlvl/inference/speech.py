@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from feature_extraction import timeline
-from feature_extraction.encoders.transcript import spread_over_clips
+from feature_extraction.encoders.transcript import cue_times, spread_over_clips
 from feature_extraction.transcript import Cue
 from nlvl.inference.outputs import PICTURE, SPEECH, Answer, Reason, Video
 from nlvl.scoring.calibration import logit, sigmoid
@@ -47,7 +47,7 @@ def snap_to_cues(spans: np.ndarray, cues: Sequence[Cue], reach: float, duration:
     >>> snap_to_cues(np.array([[0.0, 16.0], [14.0, 22.0], [40.0, 50.0]]), cues, 2.0, 60.0).tolist()
     [[10.5, 14.0], [14.4, 22.0], [40.0, 50.0]]
     """
-    times = _times(cues).clip(max=duration)
+    times = cue_times(cues).clip(max=duration)
     lengths = times[:, 1] - times[:, 0]
     snapped = spans.copy()
     for span in snapped:
@@ -59,10 +59,6 @@ def snap_to_cues(spans: np.ndarray, cues: Sequence[Cue], reach: float, duration:
             span[0] = start if start > span[0] - reach else span[0]
             span[1] = end if end < span[1] + reach else span[1]
     return snapped
-
-
-def _times(cues: Sequence[Cue]) -> np.ndarray:
-    return np.array([(cue.start, cue.end) for cue in cues], np.float64).reshape(-1, 2)
 
 
 def quote(cues: Sequence[Cue], moment: Moment, highlight: np.ndarray, duration: float) -> Cue | None:
@@ -77,7 +73,7 @@ def quote(cues: Sequence[Cue], moment: Moment, highlight: np.ndarray, duration: 
     Returns:
         The cue, or None if nothing is said in the moment.
     """
-    times = _times(cues)
+    times = cue_times(cues)
     inside = np.flatnonzero((times[:, 0] < moment.end) & (times[:, 1] > moment.start))
     if not len(inside):
         return None

@@ -1,14 +1,18 @@
 """From a video to its words, ready to be searched."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
+from numbers import Real
 from pathlib import Path
 from typing import Self
 
 from feature_extraction.encoders.protocol import EncoderOptions
 from feature_extraction.encoders.transcript import TranscriptEncoder
-from feature_extraction.encoders.whisper import DEFAULT_SPEECH_MODEL, Transcriber
+from feature_extraction.encoders.whisper import choose_transcriber
+from feature_extraction.errors import InputError
+from feature_extraction.locations import Origin
 from feature_extraction.sources import CachedVideo, ClipSource, InMemoryFeatures
 from feature_extraction.transcript import Cue, Transcript
 from feature_extraction.transcript_files import NO_WORDS
@@ -20,23 +24,44 @@ from nlvl.data.transcripts import TranscriptFinder
 AnyTranscript = str | Path | Sequence[Cue] | Transcript
 
 
+def as_written(given: AnyTranscript) -> Transcript:
+    """Take a transcript that the user named, with its cues as they are.
+
+    Args:
+        given: In any form. A cue may be a plain (start, end, text).
+
+    Returns:
+        It, in order of time.
+
+    Raises:
+        InputError: If it is a file that cannot be read, or a cue is not of that form.
+    """
+    if isinstance(given, Transcript):
+        return given
+    if isinstance(given, str | Path):
+        return Transcript(read_subtitles(Path(given)), str(given))
+    return Transcript(sorted(map(_checked_cue, given), key=lambda cue: cue.start), "the transcript")
+
+
 def as_transcript(given: AnyTranscript) -> Transcript:
-    """Take a transcript that the user named.
+    """Do as `as_written`, and join the cues into units of about a sentence.
 
     Args:
         given: In any form.
 
     Returns:
-        It, in units of about a sentence.
-
-    Raises:
-        InputError: If it is a file that cannot be read.
+        The transcript. It keeps any vectors, unless its cues had to be joined.
     """
-    if isinstance(given, Transcript):
-        return given
-    if isinstance(given, str | Path):
-        return Transcript(whole_sentences(read_subtitles(Path(given))), Path(given).name)
-    return Transcript(whole_sentences(sorted(Cue(*cue) for cue in given)), "the given cues")
+    written = as_written(given)
+    sentences = whole_sentences(written.cues)
+    return written if sentences == list(written.cues) else Transcript(sentences, written.source)
+
+
+def _checked_cue(cue: object) -> Cue:
+    match cue:
+        case (Real() as start, Real() as end, str(text)) if 0 <= float(start) <= float(end) < math.inf:
+            return Cue(float(start), float(end), text)
+    raise InputError(f"a cue is (start, end, text), in seconds and with its start first, and not {cue!r:.60}")
 
 
 @dataclass(eq=False)
@@ -70,8 +95,7 @@ class TranscriptLoader:
             speech: True for the default Whisper model, or another's hub name or folder.
             device: Where it is to run.
         """
-        source = speech if isinstance(speech, str) else DEFAULT_SPEECH_MODEL
-        self.finder = TranscriptFinder(Transcriber(source, device) if speech else None)
+        self.finder = TranscriptFinder(choose_transcriber(speech, device))
 
     def load(self, source: ClipSource) -> Transcript:
         """Get a video's words. An open file is read only the first time.
@@ -87,7 +111,7 @@ class TranscriptLoader:
         """
         if not isinstance(source, CachedVideo):
             assert isinstance(source, InMemoryFeatures)
-            return self.with_vectors(self._stored_or_found(source))
+            return self.with_vectors(self.stored_or_found(source.transcript, source.origin))
         words = source.transcript
         if words is None or self._has_yet_to_listen(words):
             words = self.find(source.file, source.use_disk_cache)
@@ -121,11 +145,19 @@ class TranscriptLoader:
             return transcript
         return self.encoder().sentences.encode_transcript(transcript, use_disk_cache)
 
-    def _stored_or_found(self, source: InMemoryFeatures) -> Transcript:
-        stored = source.transcript
+    def stored_or_found(self, stored: Transcript | None, origin: Origin | None) -> Transcript:
+        """Get the words of a video in a store.
+
+        Args:
+            stored: What the store has, or None if it never looked.
+            origin: The video's files, which are read if that is not enough and they are there.
+
+        Returns:
+            The transcript, perhaps without vectors, or `NO_WORDS`.
+        """
         if stored is not None and not self._has_yet_to_listen(stored):
             return stored
-        file = source.origin.find() if source.origin else None
+        file = origin.find() if origin else None
         return self.find(file) if file else NO_WORDS
 
     def _has_yet_to_listen(self, transcript: Transcript) -> bool:

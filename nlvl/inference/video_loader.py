@@ -12,7 +12,7 @@ import torch
 
 from feature_extraction.encoders.protocol import Encoder, EncoderOptions
 from feature_extraction.encoders.transcript import TranscriptEncoder
-from feature_extraction.errors import InputError, VideoError
+from feature_extraction.errors import DamageError, InputError, VideoError
 from feature_extraction.features import Features, read_features
 from feature_extraction.files import video_key
 from feature_extraction.locations import Origin
@@ -21,7 +21,7 @@ from feature_extraction.sources import CachedVideo, ClipSource, InMemoryFeatures
 from feature_extraction.timeline import Grid
 from feature_extraction.transcript import Transcript
 from feature_extraction.transcript_files import NO_WORDS
-from feature_extraction.video import VideoFile
+from feature_extraction.video import MAX_HOURS, VideoFile
 from nlvl.data.feature_record import FeatureRecord
 from nlvl.data.inspection import durations_conflict
 from nlvl.data.joined_words import ClipsWithWords
@@ -164,9 +164,13 @@ class VideoLoader:
         Returns:
             The video.
         """
-        self.record.require_same_provenance(features.provenance, str(features))
         where = f"{video} in {features}"
         measured = features.duration(video)
+        if self.transcripts and measured and self.takes_only_words_of(features):
+            origin = features.origin(video)
+            words = self.transcripts.stored_or_found(_stored_words(features, video), origin)
+            return self._on_grid(self._lay_out(self.transcripts.with_vectors(words), measured, where, origin))
+        self.record.require_same_provenance(features.provenance, str(features))
         if duration and measured and durations_conflict(duration, measured):
             log.warning("%s lasts %g s, and not the %g s that were given", where, measured, duration)
         joined = self.record.join(features.parts(video), where)
@@ -176,9 +180,20 @@ class VideoLoader:
             changes=features.changes(video),
             origin=features.origin(video),
             provenance=features.provenance or self.record.provenance,
-            transcript=features.transcript(video) if self.transcripts else None,
+            transcript=_stored_words(features, video) if self.transcripts else None,
         )
         return self._on_grid(source)
+
+    def takes_only_words_of(self, features: Features) -> bool:
+        """Tell whether the model reads timed text alone, and is given a store of pictures, which keeps words too.
+
+        Args:
+            features: A set of features.
+
+        Returns:
+            True if the store's own features are of no use to it.
+        """
+        return self.record.is_timed_text and any(not stream.is_timed_text for stream in features.provenance)
 
     def to_video(self, video: AnyVideo) -> Video:
         """Get every clip of a video, on this model's grid.
@@ -299,18 +314,23 @@ class VideoLoader:
         """The features of a subtitle file, or of the words of a video file."""
         assert self.transcripts is not None
         origin = None
-        if is_subtitle_file(file):
-            words = as_transcript(file)
-            if not words.cues:
-                raise VideoError(f"{file}: has no words to search")
-            duration = duration or max(cue.end for cue in words.cues)
-        else:
+        if not is_subtitle_file(file):
             duration = VideoFile(file).duration
             words = words or self.transcripts.find(file, use_disk_cache)
             origin = Origin((file,), video_key(file) if use_disk_cache else "")
-        words = self.transcripts.with_vectors(words, use_disk_cache)
-        features = self.record.join([self.transcripts.encoder().lay_out(words, duration)], str(file))
-        source = self._checked(features, duration, str(file), trust_kind=True, trust_rate=True)
+        elif words is None:
+            words = _read_alone(file)
+            duration = duration or max(cue.end for cue in words.cues)
+        else:
+            raise InputError(f"{file}: is a transcript already, and takes no other")
+        if not 0 < duration <= MAX_HOURS * 3600:
+            raise VideoError(f"{file}: ends at {duration:g} s; it must last over 0 s, and at most {MAX_HOURS} hours")
+        return self._lay_out(self.transcripts.with_vectors(words, use_disk_cache), duration, str(file), origin)
+
+    def _lay_out(self, words: Transcript, duration: float, where: str, origin: Origin | None) -> ClipSource:
+        assert self.transcripts is not None
+        features = self.record.join([self.transcripts.encoder().lay_out(words, duration)], where)
+        source = self._checked(features, duration, where, trust_kind=True, trust_rate=True)
         return replace(source, origin=origin, provenance=self.record.provenance, transcript=words)
 
     def _on_grid(self, source: ClipSource, words: Transcript | None = None) -> Video:
@@ -321,6 +341,26 @@ class VideoLoader:
         features = torch.from_numpy(self.grid.fit(clips.features, source.duration))
         changes = clips.changes if clips.changes.any() else None
         return Video(features, source.duration, changes, source=source, grid=self.grid, transcript=words)
+
+
+def _read_alone(file: Path) -> Transcript:
+    """Subtitles that stand in for a video, so that a fault of theirs is that of one video."""
+    try:
+        words = as_transcript(file)
+    except InputError as error:
+        raise VideoError(str(error)) from error
+    if not words.cues:
+        raise VideoError(f"{file}: has no words to search")
+    return words
+
+
+def _stored_words(features: Features, video: str) -> Transcript | None:
+    """A video's stored transcript. If that is damaged, the words are looked for again, as if none had been stored."""
+    try:
+        return features.transcript(video)
+    except DamageError as error:
+        log.warning("%s", error)
+        return None
 
 
 def _is_video_file(given: object) -> bool:

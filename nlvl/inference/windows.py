@@ -238,10 +238,8 @@ class WindowedPredictor:
 
 def _with_quotes(answer: Answer, video: Video) -> Answer:
     """The answer from a transcript, in which only the time that is spoken counts as searched."""
-    reasons = {
-        moment: Reason((SPEECH,), speech.quote(video.cues, moment, answer.highlight, video.duration))
-        for moment in answer.moments
-    }
+    quotes = {moment: speech.quote(video.cues, moment, answer.highlight, video.duration) for moment in answer.moments}
+    reasons = {moment: Reason((SPEECH,) if quote else (), quote) for moment, quote in quotes.items()}
     spoken_seconds = sum(cue.end - cue.start for cue in video.cues)
     return replace(answer, reasons=reasons, seconds_searched=min(spoken_seconds, video.duration))
 

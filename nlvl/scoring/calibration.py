@@ -18,7 +18,7 @@ REFERENCE_SECONDS = 60.0
 # Each stretch of this length is one more chance of a false match.
 SECONDS_PER_CHANCE = 15.0
 # The threshold rises as this quantile of the highest of that many normal variables does (the Sidak correction).
-REFUSED_FRACTION = 0.75
+REFUSED_FRACTION = 0.65
 # The logit of a score of exactly 0 or 1 is taken as that of one this far from it.
 _SMALLEST_PROB = 1e-15
 
@@ -95,7 +95,7 @@ class Calibration:
 
         >>> calibration = Calibration(threshold=0.2, threshold_growth=1.0)
         >>> [round(calibration.threshold_for(seconds), 2) for seconds in (15, 60, 3600)]
-        [0.1, 0.2, 0.54]
+        [0.09, 0.2, 0.56]
         """
         if not self.threshold_growth:
             return self.threshold

@@ -60,7 +60,7 @@ def embed():
     """Stands in for the sentence encoder, which would be loaded anew by each command."""
     with (
         patch.object(SentenceEncoder, "key", "key"),
-        patch.object(SentenceEncoder, "embed", side_effect=lambda texts: np.ones((len(texts), 2), "f4")) as embed,
+        patch.object(SentenceEncoder, "embed_cues", side_effect=lambda texts: np.ones((len(texts), 2), "f4")) as embed,
     ):
         yield embed
 
@@ -80,7 +80,7 @@ def test_subtitles_are_stored_with_the_sentence_encoders_vectors(library):
     transcript = library.transcript()
     encoder = SentenceEncoder()
     assert transcript == Transcript([Cue(1, 2, "Fold the dough.")], "a.srt", encoder=encoder.key)
-    assert np.array_equal(transcript.vectors, encoder.embed(["Fold the dough."]))
+    assert np.array_equal(transcript.vectors, encoder.embed_cues(["Fold the dough."]))
 
 
 def test_subtitles_are_followed_without_encoding_pictures_again(library, embed):
@@ -195,14 +195,14 @@ def test_no_changed_byte_gives_another_transcript(tmp_path):
 
 def test_words_are_kept_when_the_sentence_encoder_is_out_of_reach(library, embed):
     library.subtitle("Bare.")
-    with patch.object(SentenceEncoder, "embed", side_effect=InputError("no network")):
+    with patch.object(SentenceEncoder, "embed_cues", side_effect=InputError("no network")):
         assert "no network; transcripts are stored without" in library.extract().err
     assert (library.words(), library.transcript().vectors) == ("Bare.", None)
     library.extract()
     assert library.transcript().vectors.shape == (1, 2)
 
 
-def test_training_stores_the_subtitles_of_what_it_extracts(library, embed, train, tmp_path):
+def test_training_stores_the_subtitles_of_what_it_extracts(library, train, tmp_path):
     library.subtitle("For training.")
     write_with(library.videos / "b.mp4", seconds=6)
     (tmp_path / "moments.csv").write_text("video,start,end,query\na,1,3,it\nb,1,3,it")

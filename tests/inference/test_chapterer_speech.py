@@ -77,7 +77,7 @@ def test_fragments_are_joined_and_their_vectors_are_not_mistaken_for_the_sentenc
 
 def test_a_transcript_brings_its_own_vectors(chapterer):
     encoded = chapterer.sentence_encoder.encode_transcript(Transcript(CUES, "talk"))
-    with patch.object(chapterer.sentence_encoder, "_embed", wraps=chapterer.sentence_encoder._embed) as embed:
+    with patch.object(chapterer.sentence_encoder, "embed_cues", wraps=chapterer.sentence_encoder.embed_cues) as embed:
         assert spans(chapterer.speech_chapters(encoded, use_disk_cache=False)) == SPANS
         assert TEXTS not in [call.args[0] for call in embed.call_args_list]
         chapterer.speech_chapters(replace(encoded, encoder="another"), use_disk_cache=False)

@@ -137,3 +137,55 @@ def test_streams_that_agree_make_one_stronger_moment():
     assert list(map(merged.reason, merged.moments)) == [Reason(("picture", "speech"), CUES[0]), spoken, Reason()]
     assert [moment.score for moment in merged.moments[1:]] == pytest.approx([0.75, 0.6])
     assert merged.seconds_searched == 200
+
+
+def test_subtitles_beside_any_copy_of_a_video_count(nlvl, talk, towers, tmp_path):
+    for name in ("a.mp4", "b.mp4"):
+        shutil.copy(talk, tmp_path / name)
+    (tmp_path / "b.srt").write_text(srt(CUES))
+    (moment,) = nlvl("locate", tmp_path, QUERY, "--encoder", towers, "--json").json[0]["moments"]
+    assert (moment["video"], moment["copies"], moment["start"]) == ("b.mp4", ["a.mp4"], 35)
+
+
+def test_a_mistyped_end_spoils_no_other_cue(words_alone, talk):
+    mistyped = words_alone.encode(talk, transcript=[CUES[0]._replace(end=3611), *CUES[1:]])
+    assert words_alone.locate(mistyped, QUERY)[0][:2] == (35, 55)
+
+
+def test_words_cost_nothing_of_a_budget(words_alone, talk):
+    assert words_alone.locate(talk, "Okafor", budget=0.1) == words_alone.locate(talk, "Okafor") != []
+
+
+def test_a_stores_words_are_searched_alone_and_their_damage_loses_no_picture(nlvl, talk, towers, tmp_path):
+    copy = shutil.copytree(talk.parent, tmp_path / "videos")
+    store = tmp_path / "store"
+    nlvl("extract", copy, "--out", store, "--encoder", towers)
+    assert "0:35.0 - 0:55.0" in nlvl("locate", store, QUERY, "--encoder", "transcript").out
+    chapters = nlvl("chapters", talk, "--encoder", "transcript", "--json").json
+    assert chapters == nlvl("chapters", copy / "talk.en.srt", "--duration", DURATION, "--json").json
+
+    shutil.rmtree(copy)
+    next(store.glob("transcripts/*")).write_bytes(b"spoilt")
+    result = nlvl("locate", store, QUERY, "--threshold", 0, "--json")
+    assert result.json[0]["moments"][0]["matched"] == ["picture"]
+    assert "is damaged" in result.err
+
+
+@pytest.mark.parametrize("text", ["no cues", srt([(0, 0, "Now.")]), "1\n0:00:01,000 --> 9999:00:02,000\nLate.\n"])
+def test_one_bad_subtitle_file_is_named_and_the_rest_are_searched(nlvl, talk, tmp_path, text):
+    (tmp_path / "bad.srt").write_text(text)
+    result = nlvl("locate", tmp_path / "bad.srt", talk.with_suffix(".en.srt"), QUERY)
+    assert (result.code, "bad.srt" in result.err, "0:35.0 - 0:55.0" in result.out) == (1, True, True)
+
+
+@pytest.mark.parametrize("cue", [(np.nan, 2, "a"), (3, 2, "a"), {"start": 1}, "text"])
+def test_a_malformed_cue_is_refused(words_alone, talk, cue):
+    with pytest.raises(InputError, match="a cue is"):
+        words_alone.encode(talk, transcript=[cue])
+
+
+def test_jobs_are_read_only_as_they_are_needed(localizer, talk, film):
+    for video in map(localizer.encode, (talk, film)):
+        jobs = iter([(video, QUERY)] * 20)
+        next(localizer.answer_many(jobs, batch_size=1))
+        assert len(list(jobs)) > 15

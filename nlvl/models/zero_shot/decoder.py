@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nlvl.models.layers import span_table
-from nlvl.models.zero_shot.structure import Structure
+from nlvl.models.zero_shot.structure import Structure, clips_within
 
 # Lengths are measured against that of a usual moment in a video of a usual `Structure.persistence`.
 USUAL_MOMENT_SECONDS = 15.0
@@ -27,7 +27,7 @@ SMALLEST_DEVIATION = 1e-3
 
 @dataclass(frozen=True)
 class Constants:
-    """The weights of a span's terms. `benchmarks/fit_zero_shot.py` fits them on several kinds of video together.
+    """The weights of a span's terms, fitted on several kinds of video together; see docs/benchmarks.md.
 
     Attributes:
         keywords: Of a transcript's BM25 scores, beside its sentence vectors' matches.
@@ -51,23 +51,23 @@ class Constants:
     """
 
     keywords: float = 0.29
-    match: float = 0.65
-    strong_match: float = 1.84
-    clip_cost: float = 2.26
-    length_power: float = 0.63
-    outside_power: float = 0.74
-    peak: float = 4.2
-    rise: float = 0.27
-    novelty: float = 2.57
-    scene_change: float = 2.26
-    cue_edge: float = 5.32
-    video_edge: float = 3.21
-    cohesion: float = 4.49
-    length_precision: float = 2.7
-    length_shift: float = -0.26
-    persistence_power: float = 0.6
-    topic_length_shift: float = 1.4
-    text_gain: float = 3.92
+    match: float = 0.98
+    strong_match: float = 1.92
+    clip_cost: float = 2.3
+    length_power: float = 0.67
+    outside_power: float = 0.93
+    peak: float = 3.3
+    rise: float = 0.39
+    novelty: float = 2.48
+    scene_change: float = 2.36
+    cue_edge: float = 5.31
+    video_edge: float = 3.5
+    cohesion: float = 4.68
+    length_precision: float = 3.02
+    length_shift: float = -0.35
+    persistence_power: float = 0.37
+    topic_length_shift: float = 1.48
+    text_gain: float = 4.08
 
 
 class Evidence(NamedTuple):
@@ -166,7 +166,7 @@ def _match_scores(evidence: Evidence, relevance: Tensor, relative_lengths: Tenso
     # The peak and the rise are taken on the matches' own scale, so they count for little where no clip stands out.
     contrast = relevance * evidence.matches.std(dim=1, correction=0, keepdim=True)
     peaks = span_table.highest(constants.peak * contrast, longest)
-    reach = max(1, round(RISE_REACH_SECONDS / evidence.clip_seconds))
+    reach = clips_within(RISE_REACH_SECONDS, evidence.clip_seconds, num_clips)
     means = F.pad(contrast, (reach, reach - 1)).unfold(1, reach, 1).mean(dim=2)
     rises = means[:, reach:] - means[:, :num_clips]
     return torch.addcmul(peaks, sums, weights[evidence.video_index]) + constants.rise * rises[..., None]

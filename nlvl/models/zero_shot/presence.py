@@ -26,7 +26,7 @@ PICTURE_SCALING = _Scaling(slope=1.85, even_match=2.3)
 TEXT_SCALING = _Scaling(slope=1.45, even_match=3.5)
 
 # The default threshold for one minute of video. It keeps over 90% of the true queries of the four fitting sets.
-THRESHOLD = 0.125
+THRESHOLD = 0.13
 # It rises with the amount searched just as the best chance match of a picture does; see `Calibration`.
 THRESHOLD_GROWTH = PICTURE_SCALING.slope
 

@@ -42,6 +42,20 @@ class Structure(NamedTuple):
     persistence: Tensor
 
 
+def clips_within(seconds: float, clip_seconds: float, num_clips: int) -> int:
+    """Convert a reach to clips.
+
+    Args:
+        seconds: The reach.
+        clip_seconds: The length of a clip.
+        num_clips: Of the video.
+
+    Returns:
+        At least one, and at most the video.
+    """
+    return min(max(1, round(seconds / clip_seconds)), num_clips)
+
+
 def measure_structure(clips: Tensor, clip_seconds: float, longest: int) -> Structure:
     """Measure the edges and the spans of some videos, in time and memory that are linear in their length.
 
@@ -55,7 +69,7 @@ def measure_structure(clips: Tensor, clip_seconds: float, longest: int) -> Struc
     """
     deviations = clips - clips.mean(dim=1, keepdim=True)
     deviations = F.normalize(deviations, dim=2, eps=SMALLEST_DEVIATION) * clips.any(dim=2, keepdim=True)
-    reach = max(1, round(EDGE_REACH_SECONDS / clip_seconds))
+    reach = clips_within(EDGE_REACH_SECONDS, clip_seconds, clips.shape[1])
     cosines = _cosines_with_earlier(deviations, max(longest, 2 * reach, NUM_LAGS))
     products = cosines[..., :NUM_LAGS].mean(dim=1)
     autocorrelation = products / products[:, :1].clamp(min=SMALLEST_CORRELATION)

@@ -9,7 +9,7 @@ from nlvl.models.zero_shot.structure import EDGE_REACH_SECONDS, measure_structur
 def test_the_banded_measures_agree_with_their_definitions(num_clips, longest, clip_seconds):
     clips = F.normalize(torch.randn(2, num_clips, 16, generator=torch.Generator().manual_seed(0)), dim=2)
     structure = measure_structure(clips, clip_seconds, longest)
-    reach = round(EDGE_REACH_SECONDS / clip_seconds)
+    reach = min(round(EDGE_REACH_SECONDS / clip_seconds), num_clips)
     for video, deviations in enumerate(F.normalize(clips - clips.mean(dim=1, keepdim=True), dim=2)):
         for edge in range(1, num_clips):
             before = deviations[max(0, edge - reach) : edge]

@@ -7,6 +7,7 @@ import pytest
 
 from feature_extraction.store import Provenance
 from nlvl import Localizer
+from nlvl.scoring.calibration import REFUSED_FRACTION
 from nlvl.spans import iou
 
 DIM = 96
@@ -52,12 +53,13 @@ def test_an_action_is_found_in_a_video_without_cuts(localizer):
 
 
 def test_strangers_are_refused_as_often_in_two_hours_as_in_two_minutes(localizer):
-    strangers = [str(scene) for scene in range(3900, 3960)]
-    for num_scenes in (8, 450):
-        video = cut_video(localizer, range(num_scenes))
-        *answers, own = localizer.answer_many([(video, [*strangers, "5"])], top_k=1)
-        assert np.mean([not localizer.matches(answer) for answer in answers]) > 0.65
-        assert localizer.matches(own)[0][:2] == (80, 96)
+    strangers = [str(scene) for scene in range(3800, 4000)]
+    short = [cut_video(localizer, range(first, first + 8)) for first in range(0, 80, 8)]
+    for videos in (short, [cut_video(localizer, range(450))]):
+        answers = localizer.answer_many([(video, strangers) for video in videos], top_k=1)
+        refused = np.mean([not localizer.matches(answer) for answer in answers])
+        assert refused == pytest.approx(REFUSED_FRACTION, abs=0.08)
+        assert localizer.locate(videos[0], "5")[0][:2] == (80, 96)
 
 
 def test_an_answer_does_not_depend_on_its_batch(localizer):
