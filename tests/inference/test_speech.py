@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from soundtracks import RATE, say, silence, write_with
 from srt_files import srt
 from videos import FRAMES, write
 
@@ -189,3 +190,13 @@ def test_jobs_are_read_only_as_they_are_needed(localizer, talk, film):
         jobs = iter([(video, QUERY)] * 20)
         next(localizer.answer_many(jobs, batch_size=1))
         assert len(list(jobs)) > 15
+
+
+def test_what_whisper_hears_is_found_only_when_it_is_asked_to_listen(nlvl, tmp_path):
+    said = say("Every parent can stay at home with the baby.")
+    file = write_with(tmp_path / "talk.mp4", np.concatenate([silence(6), said, silence(4)]))
+    options = file, "parents stay home with their baby", "--encoder", "transcript", "--json"
+    (moment,) = nlvl("locate", *options, "--speech-model", "openai/whisper-tiny").json[0]["moments"]
+    assert (moment["start"], moment["end"]) == pytest.approx((6, 6 + len(said) / RATE), abs=0.7)
+    assert "home" in moment["quote"]
+    assert nlvl("locate", *options).json[0]["moments"] == []
