@@ -20,11 +20,17 @@ from typing_extensions import override
 from feature_extraction import timeline
 from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.hub import load_pretrained, load_tokenizer, model_folder, run_batched_by_length
+from feature_extraction.encoders.hub import (
+    load_pretrained,
+    load_tokenizer,
+    model_folder,
+    run_batched_by_length,
+    weights_key,
+)
 from feature_extraction.encoders.pieces import TokenIds, tokenize_in_pieces
 from feature_extraction.encoders.protocol import EncoderOptions, VideoTextEncoder
 from feature_extraction.errors import InputError
-from feature_extraction.files import content_key, file_key, read_text
+from feature_extraction.files import read_text
 from feature_extraction.frames import Frame
 from feature_extraction.provenance import Provenance
 
@@ -83,12 +89,11 @@ class ClipEncoder(VideoTextEncoder):
         precision = _fastest_precision(device) if options.precision == "auto" else "float32"
         self._towers = _Towers(folder, device, precision)
 
-        weight_files = sorted(folder.glob("*.safetensors"))
         is_local = Path(source).expanduser().is_dir()
         self.provenance = Provenance(
             encoder="clip",
             seconds_per_row=options.seconds_per_row or default_seconds,
-            weights=content_key(file_key(file).encode() for file in weight_files),
+            weights=weights_key(folder),
             preprocessing={"frames": self.frames, **preprocessing},
             source=str(folder) if is_local else source,
             precision=precision,

@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from feature_extraction.errors import InputError
+from feature_extraction.files import content_key, file_key
 
 # The files that are downloaded: configurations, vocabularies and weights, but no code and no pickles.
 DOWNLOAD_PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
@@ -46,6 +47,18 @@ def model_folder(source: str) -> Path:
     if not _has_weights(folder):
         raise InputError(f"{source}: has no .safetensors weights")
     return folder
+
+
+def weights_key(folder: Path) -> str:
+    """Hash a model's weights. Stores and runs record this key, so it must not change.
+
+    Args:
+        folder: From `model_folder`.
+
+    Returns:
+        A key of the content of its .safetensors files.
+    """
+    return content_key(file_key(file).encode() for file in sorted(folder.glob("*.safetensors")))
 
 
 def _hub_snapshot(name: str) -> Path:

@@ -17,9 +17,15 @@ from torch.nn import functional as F
 from feature_extraction import cache
 from feature_extraction.encoders import int8
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.hub import load_pretrained, load_tokenizer, model_folder, run_batched_by_length
+from feature_extraction.encoders.hub import (
+    load_pretrained,
+    load_tokenizer,
+    model_folder,
+    run_batched_by_length,
+    weights_key,
+)
 from feature_extraction.encoders.pieces import tokenize_in_pieces
-from feature_extraction.files import cache_folder, content_key, file_key
+from feature_extraction.files import cache_folder, content_key
 from feature_extraction.transcript import Transcript
 
 DEFAULT_SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -44,8 +50,7 @@ class SentenceEncoder:
     @cached_property
     def key(self) -> str:
         """A hash of the model's weights."""
-        weight_files = sorted(self._folder.glob("*.safetensors"))
-        return content_key(file_key(file).encode() for file in weight_files)
+        return weights_key(self._folder)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Encode texts in float32, so that a text's vector does not depend on the others.

@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from feature_extraction import cache
 from feature_extraction.encoders.devices import choose_device
-from feature_extraction.encoders.hub import model_folder
+from feature_extraction.encoders.hub import model_folder, weights_key
 from feature_extraction.encoders.recognizer import WINDOW_SECONDS, LanguageVotes, Recognizer, Word
 from feature_extraction.encoders.voice import (
     CHUNK_SECONDS,
@@ -31,7 +31,7 @@ from feature_extraction.encoders.voice import (
     read_chunks,
 )
 from feature_extraction.errors import DamageError
-from feature_extraction.files import cache_folder, content_key, file_key, video_key
+from feature_extraction.files import cache_folder, content_key, video_key
 from feature_extraction.sound import find_sound_track, has_sound
 from feature_extraction.transcript import SENTENCE_END, Cue, Transcript
 from feature_extraction.transcript_files import read_transcript, write_transcript
@@ -94,8 +94,7 @@ class Transcriber:
     @cached_property
     def key(self) -> str:
         """A hash of the model's weights."""
-        weight_files = sorted(self._folder.glob("*.safetensors"))
-        return content_key(file_key(file).encode() for file in weight_files)
+        return weights_key(self._folder)
 
     def transcribe(
         self, file: Path, use_disk_cache: bool = True, on_progress: Callable[[float], object] | None = None

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from feature_extraction.errors import InputError
 from feature_extraction.files import SETTLED_SECONDS
-from feature_extraction.sound import has_sound
 from feature_extraction.subtitle_tracks import find_subtitle_tracks, read_subtitle_track
 from feature_extraction.transcript import Cue, Transcript
 from feature_extraction.video import VideoFile
@@ -17,8 +16,6 @@ from nlvl.data.subtitles import cues_of_track, read_subtitles, subtitle_files
 
 if TYPE_CHECKING:
     from feature_extraction.encoders.whisper import Transcriber
-
-__all__ = ["TranscriptFinder", "has_sound", "whole_sentences"]
 
 log = logging.getLogger(__name__)
 

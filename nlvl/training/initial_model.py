@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 
-from feature_extraction.encoders import has_text_tower
 from feature_extraction.errors import InputError
 from nlvl.data.statistics import sample_videos
 from nlvl.inference.model import LazyEncoder, Model
@@ -41,7 +40,7 @@ def new_model(config: Config, data: TrainingData, device: torch.device) -> Model
     network_class = MODELS.get(config.model.name).network
     provenance = data.feature_record.provenance
     encoder = LazyEncoder(provenance, device)
-    has_tower = len(provenance) == 1 and has_text_tower(provenance[0])
+    has_tower = data.has_text_tower
     default_text = "tower" if has_tower and issubclass(network_class, VSLNetPlus) else network_class.default_text
     kind = config.text.choose(default_text)
     context = TextContext(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from feature_extraction.encoders import EncoderOptions, has_text_tower
+from feature_extraction.encoders import EncoderOptions
 from feature_extraction.encoders.transcript import TranscriptEncoder
 from feature_extraction.errors import InputError
 from feature_extraction.files import content_key
@@ -75,10 +75,8 @@ def _joins_or_merges(data: TrainingData, config: Config) -> tuple[bool, bool]:
         return bool(earlier.get("features", {}).get("transcript")), bool(earlier.get("spec", {}).get("use_transcript"))
     if getattr(config.model, "blind", False):
         return False, False
-    provenance = data.feature_record.provenance
-    has_tower = len(provenance) == 1 and has_text_tower(provenance[0])
     is_default_model = issubclass(MODELS.get(config.model.name).network, VSLNetPlus)
-    merges = is_default_model and has_tower and config.text.choose("tower") == "tower"
+    merges = is_default_model and data.has_text_tower and config.text.choose("tower") == "tower"
     return not merges, merges
 
 

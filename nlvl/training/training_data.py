@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from feature_extraction.encoders import EncoderOptions
+from feature_extraction.encoders import EncoderOptions, has_text_tower
 from feature_extraction.encoders.sentences import SentenceEncoder
 from feature_extraction.encoders.transcript import TranscriptEncoder
 from feature_extraction.errors import InputError, join_names
@@ -94,6 +94,12 @@ class TrainingData:
         return np.hstack(
             [features, word_stream(transcript, num_clips, annotation.duration or 0, self.feature_dim - dim)]
         )
+
+    @property
+    def has_text_tower(self) -> bool:
+        """Whether the features come from one encoder, which can also encode sentences."""
+        provenance = self.feature_record.provenance
+        return len(provenance) == 1 and has_text_tower(provenance[0])
 
     @property
     def queries(self) -> list[str]:

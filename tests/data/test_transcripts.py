@@ -5,9 +5,10 @@ import pytest
 from soundtracks import silence, write_with
 from srt_files import srt
 
+from feature_extraction.sound import has_sound
 from feature_extraction.transcript import Cue, Transcript
 from nlvl.data import transcripts
-from nlvl.data.transcripts import TranscriptFinder, has_sound
+from nlvl.data.transcripts import TranscriptFinder
 
 
 def track(text, codec="subrip", **fields):

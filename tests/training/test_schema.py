@@ -51,4 +51,4 @@ def test_a_models_file_lists_every_setting_with_its_default(model_name):
 def test_every_built_in_model_has_a_file():
     built_in = [name for name, model in MODELS.all().items() if model.network.__module__.startswith("nlvl.")]
     # The superseded model is only loaded, and `model=` does not offer it.
-    assert sorted(set(built_in) - {"vslnet_plus_v1"}) == MODEL_NAMES
+    assert sorted(built_in) == sorted([*MODEL_NAMES, "vslnet_plus_v1"])

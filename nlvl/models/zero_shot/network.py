@@ -89,13 +89,11 @@ class ZeroShot(SpanNetwork):
         with torch.autocast(batch.features.device.type, enabled=False):
             evidence, clip_logits = self.gather_evidence(batch)
             scores = score_spans(evidence, self.constants)
-            table = scores.table.flatten(1).log_softmax(dim=1).view_as(scores.table)
-            best = scores.relevance.amax(dim=1, keepdim=True).clamp(min=1)
             return ZeroShotOutputs(
-                table=table,
+                table=_log_probs(scores),
                 presence=clip_logits.amax(dim=1)[:, None, None],
                 strengths=clip_logits,
-                highlight=HIGHLIGHT_SHARPNESS * (scores.relevance / best - 0.5),
+                highlight=_highlight_logits(scores),
                 signals=_signals(batch, evidence, scores, clip_logits),
             )
 
@@ -140,9 +138,24 @@ class ZeroShot(SpanNetwork):
 
     @override
     def propose(self, batch: Batch) -> Proposals:
-        outputs = self(batch)
-        proposals = span_table.propose(outputs.table, outputs.highlight)
-        return proposals._replace(scores=_moment_logits(proposals, outputs.strengths, outputs.table.shape[2]))
+        # This does not call `forward`, whose signals only a trained head reads.
+        with torch.autocast(batch.features.device.type, enabled=False):
+            evidence, clip_logits = self.gather_evidence(batch)
+            scores = score_spans(evidence, self.constants)
+            table = _log_probs(scores)
+        proposals = span_table.propose(table, _highlight_logits(scores))
+        return proposals._replace(scores=_moment_logits(proposals, clip_logits, table.shape[2]))
+
+
+def _log_probs(scores: SpanScores) -> Tensor:
+    """(Q, T, K), of each span if the sentence happens."""
+    return scores.table.flatten(1).log_softmax(dim=1).view_as(scores.table)
+
+
+def _highlight_logits(scores: SpanScores) -> Tensor:
+    """(Q, T), zero where a clip's relevance is half the best."""
+    best = scores.relevance.amax(dim=1, keepdim=True).clamp(min=1)
+    return HIGHLIGHT_SHARPNESS * (scores.relevance / best - 0.5)
 
 
 def _clips_per_cue(num_spoken: Tensor, cue_edges: Tensor | None) -> Tensor:
